@@ -1,0 +1,106 @@
+"""The `parafold` program: picks the subcommand, parses its flags, and turns errors into messages and exit codes."""
+
+import importlib
+import logging
+import os
+import sys
+from collections.abc import Sequence
+from types import ModuleType
+from typing import NoReturn
+
+from absl import flags as absl_flags
+
+import parafold
+from parafold.errors import ParafoldError, UsageError
+
+# Each is the module of that name in this package, imported only when it is asked for.
+COMMANDS = {
+    "run": "Search and predict: sequences in, ranked structures out",
+    "features": "The CPU stage: search databases and write features.npz",
+    "predict": "The GPU stage: run the network and write ranked structures",
+    "download": "Fetch the official weights or databases",
+    "doctor": "Check the GPU, its toolchain and the rest of the installation",
+    "build-kernels": "Compile the CUDA kernels ahead of time",
+}
+_HELP_FLAGS = {"-h", "--help", "--helpfull", "--helpshort"}
+_INTERRUPTED = 130
+
+
+def load_command(name: str) -> ModuleType:
+    if name not in COMMANDS:
+        raise UsageError(f"Unknown command {name!r}. The commands are: {', '.join(COMMANDS)}.")
+    return importlib.import_module(f"parafold.cli.{name.replace('-', '_')}")
+
+
+def command_flags(name: str) -> absl_flags.FlagValues:
+    """A fresh, unparsed set of the command's flags."""
+    flags = absl_flags.FlagValues()
+    flags.set_gnu_getopt(True)
+    load_command(name).define_flags(flags)
+    return flags
+
+
+def _overview() -> str:
+    rows = [f"  {name:<15}{summary}" for name, summary in COMMANDS.items()]
+    closing = "`parafold COMMAND --help` lists a command's flags."
+    return "\n".join(["usage: parafold COMMAND [ARGUMENT ...] [--FLAG ...]", "", *rows, "", closing])
+
+
+def _command_help(name: str) -> str:
+    flags = command_flags(name)
+    lines = [f"usage: {load_command(name).USAGE}", "", COMMANDS[name] + ".", ""]
+    for flag in (flags[flag_name] for flag_name in flags):
+        default = f" Default: {flag.default_as_str}." if flag.default not in (None, []) else ""
+        lines += [f"  --{flag.name}", absl_flags.text_wrap(flag.help + default, 100, " " * 6)]
+    return "\n".join(lines)
+
+
+def _dispatch(argv: Sequence[str]) -> None:
+    if not argv:
+        raise UsageError("No command was given.\n" + _overview())
+    name, *rest = argv
+    if name in _HELP_FLAGS or name == "help":
+        print(_overview())
+    elif name == "--version":
+        print(f"parafold {parafold.__version__}")
+    elif _HELP_FLAGS.intersection(rest):
+        print(_command_help(name))
+    else:
+        flags = command_flags(name)
+        try:
+            arguments = flags([name, *rest])[1:]
+        except absl_flags.Error as error:
+            raise UsageError(f"{str(error).rstrip('.?')}. See `parafold {name} --help`.") from error
+        load_command(name).run(arguments, flags)
+
+
+def run_command(argv: Sequence[str]) -> int:
+    """Run one command line, without the program's name, and return its exit status."""
+    handler = logging.StreamHandler(sys.stderr)
+    handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s", "%H:%M:%S"))
+    logger = logging.getLogger("parafold")
+    logger.addHandler(handler)
+    logger.setLevel(logging.INFO)
+    try:
+        _dispatch(argv)
+    except ParafoldError as error:
+        print(f"parafold: error: {error}", file=sys.stderr)
+        return error.exit_code
+    except KeyboardInterrupt:
+        print("parafold: interrupted. Run the same command again to go on.", file=sys.stderr)
+        return _INTERRUPTED
+    finally:
+        logger.removeHandler(handler)
+    return 0
+
+
+def main() -> NoReturn:
+    # Libraries may configure the root logger, which would print every line a second time.
+    logging.getLogger("parafold").propagate = False
+    try:
+        status = run_command(sys.argv[1:])
+        sys.stdout.flush()
+    except BrokenPipeError:  # the reader, such as `head`, has seen enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        status = 1
+    sys.exit(status)

@@ -1,0 +1,23 @@
+"""A target as the user gave it."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class Target:
+    """One protein or complex to predict."""
+
+    name: str  # safe as a folder name, and distinct within a run
+    chains: tuple[str, ...]  # upper-case sequences of the 20 residues and X, in the user's order, copies repeated
+    description: str = ""  # the name as the user wrote it
+    alignment_path: Path | None = None  # the user's own alignment, when the input was one
+
+    @property
+    def length(self) -> int:
+        return sum(map(len, self.chains))
+
+    @property
+    def distinct_chains(self) -> tuple[str, ...]:
+        """Each sequence once, in order of first appearance."""
+        return tuple(dict.fromkeys(self.chains))

@@ -1,0 +1,24 @@
+import os
+from pathlib import Path
+
+import pytest
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """The folder of reference data that `PARAFOLD_SHARED` names. CI must have it."""
+    folder = os.environ.get("PARAFOLD_SHARED")
+    if folder and (Path(folder) / "reference").is_dir():
+        return Path(folder).resolve()
+    reason = "PARAFOLD_SHARED does not name the folder of reference data"
+    if os.environ.get("CI"):
+        pytest.fail(reason)
+    pytest.skip(reason)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    """No test reads or writes the user's own cache."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PARAFOLD_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield
