@@ -1,0 +1,6 @@
+"""The one reader of what users bring: FASTA, tables, alignments, folders of them, and screens."""
+
+from parafold.inputs.names import safe_name
+from parafold.inputs.reader import read_targets
+
+__all__ = ["read_targets", "safe_name"]
