@@ -2,5 +2,6 @@
 
 from parafold.inputs.names import safe_name
 from parafold.inputs.reader import read_targets
+from parafold.inputs.screens import read_screen
 
-__all__ = ["read_targets", "safe_name"]
+__all__ = ["read_screen", "read_targets", "safe_name"]

@@ -12,4 +12,4 @@ def read_alignment(path: Path) -> Record:
     """Reads every row, so that a ragged alignment is refused before any job starts."""
     name, place = uncompressed_name(path).stem, Place(path, 1)
     query = ":".join(read_user_alignment(path).chains)
-    return Record(name, parse_chains(name, place, [(place.line, query)]), place, alignment_path=path)
+    return Record(name, parse_chains(name, place, [(place.number, query)]), place, alignment_path=path)

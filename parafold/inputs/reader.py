@@ -11,8 +11,9 @@ from parafold.errors import InputError, UsageError
 from parafold.inputs.alignments import read_alignment
 from parafold.inputs.fasta import read_fasta
 from parafold.inputs.names import distinct_names
-from parafold.inputs.record import MAX_TARGETS, Record, quoted
+from parafold.inputs.record import Record, check_count, quoted
 from parafold.inputs.tables import HEADER_SEARCH_LINES, find_header, read_table
+from parafold.inputs.target_lists import read_target_list
 from parafold.presets import choose_family
 from parafold.protein.target import Target
 from parafold.protein.text_files import read_lines, uncompressed_name
@@ -21,7 +22,7 @@ log = logging.getLogger(__name__)
 
 _FASTA_SUFFIXES = (".fasta", ".fa", ".faa", ".fas", ".fsa", ".pep")
 _TABLE_SUFFIXES = (".csv", ".tsv")
-_ALIGNMENT_SUFFIXES = (".a3m", ".sto", ".stockholm", ".sth")
+_ALIGNMENT_SUFFIXES = (".a3m", ".a2m", ".sto", ".stockholm", ".sth")
 _SUFFIXES = (*_FASTA_SUFFIXES, *_TABLE_SUFFIXES, *_ALIGNMENT_SUFFIXES)
 _STRUCTURE_SUFFIXES = (".pdb", ".cif", ".mmcif", ".ent")
 _ALIGNMENT_START = re.compile(r"# ?STOCKHOLM|#\d+(,\d+)*\s+\d+(,\d+)*$")
@@ -50,27 +51,28 @@ def name_targets(records: Iterable[Record], model_preset: str) -> list[Target]:
         except UsageError as error:
             raise UsageError(f"{record.place}: {quoted(record.name)}: {error}") from error
         by_name[record.name] = _merge(by_name[record.name], record) if record.name in by_name else record
-        _check_count(len(by_name), record)
+        check_count(len(by_name), record.place)
     return [
-        Target(name, record.chains, record.name, record.alignment_path)
+        Target(name, record.chains, record.description or record.name, record.alignment_path, record.regions)
         for name, record in zip(distinct_names(list(by_name)), by_name.values(), strict=True)
     ]
 
 
 def _merge(earlier: Record, later: Record) -> Record:
     alignments = {record.alignment_path.resolve() for record in (earlier, later) if record.alignment_path}
-    if earlier.chains != later.chains or len(alignments) > 1:
+    same_sequence = (earlier.chains, earlier.regions) == (later.chains, later.regions)
+    if not same_sequence or len(alignments) > 1:
         raise InputError(
             f"{later.place}: the name {quoted(later.name)} is already used for a different "
-            f"{'sequence' if earlier.chains != later.chains else 'alignment'} ({earlier.place}). Names must be unique."
+            f"{'alignment' if same_sequence else 'sequence'} ({earlier.place}). Names must be unique."
         )
     log.warning("%s: %s repeats %s, and is predicted once.", later.place, quoted(later.name), earlier.place)
     return later if later.alignment_path else earlier
 
 
-def _check_count(count: int, record: Record) -> None:
-    if count > MAX_TARGETS:
-        raise InputError(f"{record.place}: there are more than {MAX_TARGETS:,} targets, which is the limit of a run.")
+def is_sequence_file(path: Path) -> bool:
+    """Whether the name is that of a FASTA file, a table or an alignment."""
+    return _suffix(path) in _SUFFIXES
 
 
 def _suffix(path: Path) -> str:
@@ -82,7 +84,7 @@ def _files_in(folder: Path) -> list[Path]:
         visible = sorted(path for path in folder.iterdir() if not path.name.startswith((".", "~$")))
     except OSError as error:
         raise InputError(f"Cannot read {folder}: {error.strerror}.") from error
-    files = [path for path in visible if _suffix(path) in _SUFFIXES and not path.is_dir()]
+    files = [path for path in visible if is_sequence_file(path) and not path.is_dir()]
     if not files:
         raise InputError(f"{folder} has no sequence files: none ends in {', '.join(_SUFFIXES)}.")
     if others := sorted(path.name for path in set(visible).difference(files)):
@@ -97,6 +99,8 @@ def _read_file(path: Path, model_preset: str, in_folder: bool) -> Iterable[Recor
         raise InputError(f"{path} is a structure. Give its sequence as FASTA; --template_dir takes templates.")
     if suffix in _ALIGNMENT_SUFFIXES:
         return [read_alignment(path)]
+    if suffix == ".json":
+        return read_target_list(path)
     rest = read_lines(path)
     start = list(islice(rest, HEADER_SEARCH_LINES))
     first = next((line.strip() for _, line in start if line.strip()), "")
@@ -118,5 +122,5 @@ def _collect(records: Iterator[Record]) -> list[Record]:
     collected = []
     for record in records:
         collected.append(record)
-        _check_count(len(collected), record)
+        check_count(len(collected), record.place)
     return collected

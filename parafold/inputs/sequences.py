@@ -61,18 +61,18 @@ def _join_lines(name: str, place: Place, lines: Iterable[tuple[int, str]]) -> st
         if not (piece := without_layout(line)):
             continue
         if not pieces and piece.upper() in _PLACEHOLDERS and len(line.strip()) == len(piece):
-            raise InputError(f"{Place(place.path, number)}: {quoted(name)} has no sequence, only {piece!r}.")
+            raise InputError(f"{place.at(number)}: {quoted(name)} has no sequence, only {piece!r}.")
         if foreign := _FOREIGN.search(piece):
             position = residues + _count_residues(piece[: foreign.start()]) + 1
             hint = next((" " + hint for characters, hint in _HINTS.items() if foreign[0] in characters), "")
             raise InputError(
-                f"{Place(place.path, number)}: {quoted(name)} has {foreign[0]!r} at position {position}, "
+                f"{place.at(number)}: {quoted(name)} has {foreign[0]!r} at position {position}, "
                 f"which is not a residue.{hint}"
             )
         if stop := _INNER_STOP.search(("*" if stop_line else "") + piece):
             ended_last_line = stop_line and stop.start() == 0
             raise InputError(
-                f"{Place(place.path, stop_line if ended_last_line else number)}: {quoted(name)} has a stop codon (*) "
+                f"{place.at(stop_line if ended_last_line else number)}: {quoted(name)} has a stop codon (*) "
                 f"after residue {residues + _count_residues(stop.string[: stop.start()])}. Only a final * is allowed."
             )
         stop_line = number if piece.endswith("*") else 0

@@ -106,7 +106,7 @@ def _read_row(header: Header, row: list[str], place: Place) -> Record:
         )
     if header.cell(row, "templatepath"):
         raise InputError(f"{place}: the column templatepath is not read. Remove it and use --template_dir.")
-    chains = parse_chains(name, place, enumerate(header.cell(row, "sequence").split("\n"), place.line))
+    chains = parse_chains(name, place, enumerate(header.cell(row, "sequence").split("\n"), place.number))
     record = Record(name, chains, place)
     return _with_alignment(record, Path(given)) if (given := header.cell(row, "a3mpath")) else record
 
