@@ -1,0 +1,52 @@
+"""`parafold download`: the official weights, or the sequence and template databases."""
+
+from pathlib import Path
+
+from absl import flags as absl_flags
+
+from parafold.artifacts.files import cache_root
+from parafold.errors import UsageError
+from parafold.weights.download import LICENCE_NOTICE, OFFICIAL_WEIGHTS_URL, ensure_official_weights, holds_other_weights
+
+USAGE = "parafold download weights [--weights_url URL] [--data_dir DIR]"
+
+
+def define_weights_url_flag(flags: absl_flags.FlagValues) -> None:
+    absl_flags.DEFINE_string(
+        "weights_url",
+        OFFICIAL_WEIGHTS_URL,
+        "Where to fetch the tar archive of weights when the cache has none: an http, https or file address.",
+        flag_values=flags,
+    )
+
+
+def weights_cache() -> Path:
+    return cache_root() / "weights"
+
+
+def cached_weights(flags: absl_flags.FlagValues) -> Path:
+    """The cache folder that holds `params/`, filled from `--weights_url` if it is empty."""
+    return ensure_official_weights(flags.weights_url, weights_cache())
+
+
+def define_flags(flags: absl_flags.FlagValues) -> None:
+    define_weights_url_flag(flags)
+    absl_flags.DEFINE_string("data_dir", None, "Folder to download to, in place of the cache.", flag_values=flags)
+
+
+def run(arguments: list[str], flags: absl_flags.FlagValues) -> None:
+    if arguments == ["weights"]:
+        _download_weights(flags)
+    else:
+        raise UsageError(f"Say what to download: weights.\nusage: {USAGE}")
+
+
+def _download_weights(flags: absl_flags.FlagValues) -> None:
+    folder = Path(flags.data_dir) if flags.data_dir else weights_cache()
+    if flags.data_dir and holds_other_weights(folder):
+        raise UsageError(
+            f"{folder / 'params'} already holds weights. Use them with --weights, or choose another --data_dir."
+        )
+    ensure_official_weights(flags.weights_url, folder)
+    use = f"Use them with --weights {folder}." if flags.data_dir else "`parafold predict` finds them there."
+    print(f"The weights are in {folder / 'params'}. {use}\n{LICENCE_NOTICE}")
