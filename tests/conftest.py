@@ -1,7 +1,10 @@
 import os
+from functools import cache
 from pathlib import Path
 
 import pytest
+
+from parafold.hardware.devices import choose_device
 
 
 @pytest.fixture(scope="session")
@@ -22,3 +25,14 @@ def private_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("PARAFOLD_CACHE", str(tmp_path_factory.mktemp("cache")))
         yield
+
+
+def pytest_runtest_setup(item):
+    """Skip `gpu` tests where there is no NVIDIA GPU. JAX is not imported: it would take the card's memory."""
+    if item.get_closest_marker("gpu") and not _has_gpu():
+        pytest.skip("no NVIDIA GPU")
+
+
+@cache
+def _has_gpu():
+    return bool(choose_device("gpu").gpus)
