@@ -143,5 +143,5 @@ class Machine:
 def _check_library(name: str, loaded: str, oldest: Version, upgrade: str) -> Check:
     if loaded and parse_version(loaded) < oldest:
         detail = f"JAX loads {loaded}, and needs {dotted(oldest)} or newer here"
-        return Check(name, False, detail, f"{upgrade}, and take older CUDA folders out of LD_LIBRARY_PATH.")
+        return Check(name, False, detail, f"Take older CUDA folders out of LD_LIBRARY_PATH, and run: {upgrade}")
     return Check(name, True, loaded or "not loaded")

@@ -19,19 +19,19 @@ _DOING = {
 @dataclass(frozen=True)
 class _Symptom:
     pattern: str
-    remedy: str  # may use {install} and {nvcc}
+    remedy: str  # a command, {install} or {nvcc}, comes last, so that it can be copied
 
 
 _ASSEMBLER = _Symptom(
     r"ptxas does not support|ptxas too old|ptxas (exited|fatal)|launch ptxas|failed to get PTX kernel|"
     r"No PTX compilation provider|suitable version of ptxas|nvlink (fatal|exited)|\bCUBIN\b|"
     r"CUDA_ERROR_(INVALID_IMAGE|NO_BINARY|INVALID_PTX|UNSUPPORTED_PTX)",
-    "{nvcc}, and take older CUDA toolkits out of PATH, CUDA_HOME and CUDA_ROOT.",
+    "Take older CUDA toolkits out of PATH, CUDA_HOME and CUDA_ROOT, and run: {nvcc}",
 )
 # In order: a cause comes before what it is known to bring about. A full card also keeps cuDNN from starting.
 _SYMPTOMS = (
     _Symptom(r"WrongNumbers", "Do not trust this device's results: report it to the administrator and use another."),
-    _Symptom(r"Unknown flags? in XLA_FLAGS|parse .*XLA_FLAGS", "unset XLA_FLAGS, or correct it."),
+    _Symptom(r"Unknown flags? in XLA_FLAGS|parse .*XLA_FLAGS", "Correct the variable, or run: unset XLA_FLAGS"),
     _Symptom(r"No space left on device", "Make room in the temporary folder, or set TMPDIR to another."),
     _Symptom(
         r"OUT_OF_MEMORY|RESOURCE_EXHAUSTED|out of memory",
@@ -43,18 +43,18 @@ _SYMPTOMS = (
         r"SYSTEM_DRIVER_MISMATCH|COMPAT_NOT_SUPPORTED|STUB_LIBRARY",
         "Take CUDA's compat and stubs folders out of LD_LIBRARY_PATH. After a driver update, reboot the machine.",
     ),
-    _Symptom(r"INSUFFICIENT_DRIVER|driver version is insufficient", "Update the NVIDIA driver, or: {install}"),
-    _Symptom(r"libdevice not found", "{install}, or set CUDA_HOME to a CUDA toolkit."),
+    _Symptom(r"INSUFFICIENT_DRIVER|driver version is insufficient", "Update the NVIDIA driver, or run: {install}"),
+    _Symptom(r"libdevice not found", "Set CUDA_HOME to a CUDA toolkit, or run: {install}"),
     _ASSEMBLER,
     _Symptom(
         r"CUDA_ERROR_(NO_DEVICE|UNKNOWN)|cuInit.* failed|Unable to load cuPTI|No visible GPU",
         "CUDA cannot reach the card. In a container, pass the GPU in (docker run --gpus all, apptainer exec --nv). "
-        "Otherwise: {install}, and have the driver checked.",
+        "Otherwise have the driver checked, and run: {install}",
     ),
     _Symptom(
         r"Unable to load cu|Outdated cu|Loaded runtime CuDNN|DNN library initialization failed|CU(DNN|BLAS)_STATUS|"
         r"undefined symbol|cannot open shared object",
-        "{install}, and take other CUDA folders out of LD_LIBRARY_PATH.",
+        "Take other CUDA folders out of LD_LIBRARY_PATH, and run: {install}",
     ),
     _Symptom(r"SIGILL|AVX instructions", "This processor lacks instructions that jaxlib uses: use another machine."),
     _Symptom(r"SIGKILL", "The job probably ran out of host memory: ask for more."),
@@ -84,7 +84,7 @@ def diagnose(proof: Proof, machine: Machine, platform: Platform) -> Check:
     assert proof.failed_step is not None
     symptom = _find_symptom(proof)[0]
     install = machine.install_command if platform == "gpu" else machine.packages.install_command(None)
-    remedy = symptom.remedy if symptom else "In a new virtual environment: {install}"
+    remedy = symptom.remedy if symptom else "Install again in a new virtual environment, with: {install}"
     remedy = remedy.format(install=install, nvcc=machine.upgrade_command("cuda-nvcc"))
     return Check(proof.failed_step, False, f"{_DOING[proof.failed_step]} failed: {cause_of(proof)}", remedy)
 

@@ -69,7 +69,7 @@ def choose_toolkit(machine: Machine, failed_in_use: dict[Path, str]) -> Toolkit:
         if not assembler.fault:
             return _use(assembler, passed_over, candidates)
         passed_over.append(assembler)
-    remedy = machine.upgrade_command("cuda-nvcc") + f", or set CUDA_ROOT to a CUDA {machine.cuda_major} toolkit."
+    remedy = f"Set CUDA_ROOT to a CUDA {machine.cuda_major} toolkit, or run: {machine.upgrade_command('cuda-nvcc')}"
     detail = (
         _faults(passed_over) or "no ptxas was found in the pip packages, on PATH, in CUDA_HOME or in /usr/local/cuda"
     )
@@ -81,7 +81,7 @@ def check_libdevice(machine: Machine, toolkit: Toolkit) -> Check:
         return Check("libdevice", True, str(found[0]))
     command = machine.upgrade_command("cuda-nvcc" if machine.cuda_major <= 12 else "nvvm")
     detail = "no nvvm/libdevice/libdevice.10.bc was found in the pip packages or a CUDA toolkit"
-    return Check("libdevice", False, detail, f"{command}, or set CUDA_HOME to a CUDA toolkit.")
+    return Check("libdevice", False, detail, f"Set CUDA_HOME to a CUDA toolkit, or run: {command}")
 
 
 def _preferred_root() -> list[Path]:

@@ -39,7 +39,7 @@ def test_an_h800_with_only_an_old_ptxas_is_refused_in_a_few_lines(node):
     message = refusal()
     assert "cuda-11.1/bin/ptxas does not support compute capability 9.0, which needs 11.8 or newer" in message
     assert "ptxas does not support CC 9.0" in message
-    assert "Remedy: pip install --upgrade nvidia-cuda-nvcc," in message
+    assert "run: pip install --upgrade nvidia-cuda-nvcc\n" in message
     assert len(message.splitlines()) == 5
 
 
