@@ -6,12 +6,13 @@ from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
+from jaxtyping import Int
 
 from parafold.artifacts.features import Features
 from parafold.features.template import Template
 from parafold.presets import TEMPLATE_SLOTS, Family
 from parafold.protein.alignment import Alignment
-from parafold.protein.alphabet import GAP, encode_target
+from parafold.protein.alphabet import GAP, encode_aligned, encode_target
 from parafold.protein.atoms import ATOM_COUNT
 from parafold.protein.target import Target
 
@@ -55,7 +56,7 @@ def assemble(target: Target, family: Family, evidence: Sequence[ChainEvidence], 
     template_mask = np.zeros((slots, target.length, ATOM_COUNT), bool)
     for span, entity in zip(spans, entities, strict=True):
         for slot, template in enumerate(evidence[entity].templates):
-            template_aatype[slot, span] = template.aatype
+            template_aatype[slot, span] = encode_aligned(template.letters)
             template_positions[slot, span] = template.positions
             template_mask[slot, span] = template.mask
 
@@ -70,7 +71,7 @@ def assemble(target: Target, family: Family, evidence: Sequence[ChainEvidence], 
     return Features(
         family=family,
         aatype=encode_target("".join(target.chains[chain] for chain in order)),
-        residue_index=np.concatenate([np.arange(length) for length in lengths]),
+        residue_index=np.concatenate([_residue_index(target, chain) for chain in order]),
         asym_id=np.repeat(np.arange(len(order)) + 1, lengths),
         entity_id=np.repeat(np.array(entities) + 1, lengths),
         sym_id=np.repeat([place - entities.index(entity) + 1 for place, entity in enumerate(entities)], lengths),
@@ -82,6 +83,13 @@ def assemble(target: Target, family: Family, evidence: Sequence[ChainEvidence], 
         template_mask=template_mask,
         provenance={**provenance, "chains": chains},
     )
+
+
+def _residue_index(target: Target, chain: int) -> Int[np.ndarray, "residues"]:
+    """A region keeps the whole protein's numbers, so the network sees the gaps between its ranges."""
+    region = target.regions[chain] if target.regions else None
+    ranges = region.ranges if region else [(1, len(target.chains[chain]))]
+    return np.concatenate([np.arange(first - 1, last) for first, last in ranges])
 
 
 def _choose_rows(evidence: Sequence[ChainEvidence], family: Family) -> tuple[list[Alignment], list[Alignment]]:

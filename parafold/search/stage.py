@@ -1,0 +1,152 @@
+"""The CPU stage for a batch: plan every target, run each distinct search once, and write the features."""
+
+import logging
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import parafold
+from parafold.artifacts.alphafold_export import ALPHAFOLD_FEATURES_FILE, ChainDetails, write_alphafold_features
+from parafold.artifacts.features import FEATURES_FILE, Features, read_features, write_features
+from parafold.errors import ArtifactError, ParafoldError
+from parafold.features.assembly import ChainEvidence, assemble
+from parafold.features.pairing import uniprot_species
+from parafold.search.engine import Query
+from parafold.search.evidence import Gatherer, entry_fingerprints
+from parafold.search.findings import Findings
+from parafold.search.own_files import AlignmentFile
+from parafold.search.plan import Plan, Planner
+from parafold.search.sources import Source
+
+log = logging.getLogger(__name__)
+
+Attempt = Callable[[str], AbstractContextManager[None]]  # takes a target's name, and keeps its failure from spreading
+
+_TARGETS_AT_ONCE = 32  # whose template queries are in memory together
+
+
+class Stage:
+    def __init__(self, planner: Planner) -> None:
+        self._planner, self._settings = planner, planner.settings
+        self._findings = Findings(planner.settings)
+        self._gatherer = Gatherer(planner, self._findings)
+
+    def write_features(self, plans: Sequence[Plan], output_dir: Path, attempt: Attempt) -> None:
+        """Write OUTPUT_DIR/TARGET/features.npz for each plan, unless it is up to date."""
+        pending = []
+        for plan in plans:
+            if self._is_up_to_date(plan, output_dir / plan.target.name):
+                with attempt(plan.target.name):
+                    log.info("%s: the features are up to date.", plan.target.name)
+            else:
+                pending.append(plan)
+        self._findings.search(
+            (plan.server_pairing, plan.proteins) for plan in pending if plan.server_pairing and len(plan.proteins) > 1
+        )
+        for plan in self._searched(pending):
+            with attempt(plan.target.name):
+                self._write(plan, output_dir / plan.target.name)
+
+    def fill_cache(self, plans: Sequence[Plan]) -> dict[str, ParafoldError]:
+        """Run the plans' searches and no more. Returns the failures by target."""
+        failures = {}
+        for plan in self._searched(plans):
+            try:
+                for source, query in (*_chain_jobs(plan), *self._template_jobs(plan)):
+                    self._findings.check(source, query)
+            except ParafoldError as error:
+                failures[plan.target.name] = error
+        return failures
+
+    def _searched(self, plans: Sequence[Plan]) -> Iterator[Plan]:
+        """Yield each plan once its searches have ended, well or not."""
+        cached_only = self._settings.cached_only
+        self._findings.search((job for plan in plans for job in _chain_jobs(plan)), cached_only)
+        for start in range(0, len(plans), _TARGETS_AT_ONCE):
+            group = plans[start : start + _TARGETS_AT_ONCE]
+            # A template search that starts from the user's own rows belongs to no chain's job, so it may always run.
+            jobs: dict[bool, list[tuple[Source, Query]]] = {True: [], False: []}
+            for plan in group:
+                with suppress(ParafoldError):  # it comes up again when the plan is used
+                    jobs[cached_only and _is_all_searched(plan)] += self._template_jobs(plan)
+            for must_be_cached, wanted in jobs.items():
+                self._findings.search(wanted, must_be_cached)
+            yield from group
+
+    def _template_jobs(self, plan: Plan) -> list[tuple[Source, Query]]:
+        search = plan.template_search
+        return [(search, profile) for profile in self._gatherer.profiles(plan)] if search else []
+
+    def _is_up_to_date(self, plan: Plan, folder: Path) -> bool:
+        stored = _stored_provenance(folder)
+        if stored.get("request") != self._planner.request(plan):
+            return False
+        if self._settings.write_features_pkl and not _has_own_pickle(folder, stored):
+            return False
+        entries = stored.get("template_entries")
+        return not entries or entries == entry_fingerprints(self._planner.sources.mirror, entries)
+
+    def _write(self, plan: Plan, folder: Path) -> None:
+        request = self._planner.request(plan)
+        evidence, entries = self._gatherer.gather(plan)
+        # A pickle written by an earlier run is kept in step, as other tools would go on reading it.
+        with_pickle = self._settings.write_features_pkl or _has_own_pickle(folder, _stored_provenance(folder))
+        provenance = {
+            "parafold": parafold.__version__,
+            "msa_mode": "own_alignment" if plan.target.alignment_path else self._settings.msa_mode,
+            "template_search": plan.template_search.identity["engine"] if plan.template_search else "none",
+            "engines": {source.name: source.identity["engine"] for source in plan.sources},
+            "request": request,
+            "template_entries": entries,
+            "features_pkl": with_pickle,
+        }
+        features = assemble(plan.target, plan.family, evidence, provenance)
+        if with_pickle:
+            name = plan.target.description or plan.target.name
+            write_alphafold_features(folder / ALPHAFOLD_FEATURES_FILE, features, name, list(map(_details, evidence)))
+        write_features(folder / FEATURES_FILE, features)
+        self._report(plan, features)
+
+    def _report(self, plan: Plan, features: Features) -> None:
+        name, chains = plan.target.name, features.provenance["chains"]
+        log.info("%s: wrote features of %d residues and %d MSA rows.", name, features.length, len(features.msa))
+        for number, chain in enumerate(chains, 1):
+            paired = f"{chain['paired_rows']} paired and " if len(chains) > 1 else ""
+            templates = " ".join(chain["templates"]) or "none"
+            log.info("  chain %d: %s%d unpaired rows; templates: %s", number, paired, chain["unpaired_rows"], templates)
+        could_pair = plan.target.alignment_path or plan.server_pairing or any(chain.pairing for chain in plan.chains)
+        has_pairs = sum(chain["paired_rows"] > 1 for chain in chains) > 1
+        if len(chains) > 1 and could_pair and self._settings.pair_mode != "unpaired" and not has_pairs:
+            log.warning("%s: nothing was paired, so the MSA says nothing about the interface.", name)
+
+
+def _chain_jobs(plan: Plan) -> list[tuple[Source, Query]]:
+    return [(source, (chain.protein,)) for chain in plan.chains for source in chain.unpaired + chain.pairing]
+
+
+def _is_all_searched(plan: Plan) -> bool:
+    return all(chain.unpaired and not isinstance(chain.unpaired[0], AlignmentFile) for chain in plan.chains)
+
+
+def _stored_provenance(folder: Path) -> dict[str, Any]:
+    """Empty unless the whole file is sound."""
+    path = folder / FEATURES_FILE
+    try:
+        return read_features(path).provenance if path.exists() else {}
+    except ArtifactError:
+        return {}
+
+
+def _has_own_pickle(folder: Path, provenance: dict[str, Any]) -> bool:
+    return bool(provenance.get("features_pkl")) and (folder / ALPHAFOLD_FEATURES_FILE).exists()
+
+
+def _details(found: ChainEvidence) -> ChainDetails:
+    return ChainDetails(
+        species=[uniprot_species(header) for header in found.unpaired.headers],
+        deletion_mean=found.unpaired.deletions().mean(axis=0, dtype=np.float32),
+        sum_probs=[template.sum_probs for template in found.templates],
+    )
