@@ -18,6 +18,8 @@ COMMANDS = {
     "run": "Search and predict: sequences in, ranked structures out",
     "features": "The CPU stage: search databases and write features.npz",
     "predict": "The GPU stage: run the network and write ranked structures",
+    "check": "Show the targets as they are read, with length and GPU memory",
+    "status": "Show which targets of an output folder are done, running, waiting and failed",
     "download": "Fetch the official weights or databases",
     "doctor": "Check the GPU, its toolchain and the rest of the installation",
     "build-kernels": "Compile the CUDA kernels ahead of time",
@@ -67,8 +69,9 @@ def _dispatch(argv: Sequence[str]) -> None:
         print(_command_help(name))
     else:
         flags = command_flags(name)
+        passes_on = getattr(load_command(name), "PASSES_ON_UNKNOWN_FLAGS", False)
         try:
-            arguments = flags([name, *rest])[1:]
+            arguments = flags([name, *rest], known_only=passes_on)[1:]
         except absl_flags.Error as error:
             raise UsageError(f"{str(error).rstrip('.?')}. See `parafold {name} --help`.") from error
         load_command(name).run(arguments, flags)

@@ -15,6 +15,7 @@ from parafold.inputs.record import Record, check_count, quoted
 from parafold.inputs.tables import HEADER_SEARCH_LINES, find_header, read_table
 from parafold.inputs.target_lists import read_target_list
 from parafold.presets import choose_family
+from parafold.protein.a3m import ALIGNMENT_SUFFIXES
 from parafold.protein.target import Target
 from parafold.protein.text_files import read_lines, uncompressed_name
 
@@ -22,8 +23,7 @@ log = logging.getLogger(__name__)
 
 _FASTA_SUFFIXES = (".fasta", ".fa", ".faa", ".fas", ".fsa", ".pep")
 _TABLE_SUFFIXES = (".csv", ".tsv")
-_ALIGNMENT_SUFFIXES = (".a3m", ".a2m", ".sto", ".stockholm", ".sth")
-_SUFFIXES = (*_FASTA_SUFFIXES, *_TABLE_SUFFIXES, *_ALIGNMENT_SUFFIXES)
+_SUFFIXES = (*_FASTA_SUFFIXES, *_TABLE_SUFFIXES, *ALIGNMENT_SUFFIXES)
 _STRUCTURE_SUFFIXES = (".pdb", ".cif", ".mmcif", ".ent")
 _ALIGNMENT_START = re.compile(r"# ?STOCKHOLM|#\d+(,\d+)*\s+\d+(,\d+)*$")
 
@@ -75,6 +75,15 @@ def is_sequence_file(path: Path) -> bool:
     return _suffix(path) in _SUFFIXES
 
 
+def holds_sequences(folder: Path) -> bool:
+    """Whether a folder has a sequence file. A table of something else, such as scores, is none."""
+    return any(
+        _suffix(path) not in _TABLE_SUFFIXES or find_header(islice(read_lines(path), HEADER_SEARCH_LINES))
+        for path in folder.iterdir()
+        if is_sequence_file(path) and path.is_file()
+    )
+
+
 def _suffix(path: Path) -> str:
     return uncompressed_name(path).suffix.lower()
 
@@ -97,7 +106,7 @@ def _read_file(path: Path, model_preset: str, in_folder: bool) -> Iterable[Recor
     suffix = _suffix(path)
     if suffix in _STRUCTURE_SUFFIXES:
         raise InputError(f"{path} is a structure. Give its sequence as FASTA; --template_dir takes templates.")
-    if suffix in _ALIGNMENT_SUFFIXES:
+    if suffix in ALIGNMENT_SUFFIXES:
         return [read_alignment(path)]
     if suffix == ".json":
         return read_target_list(path)
