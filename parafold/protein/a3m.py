@@ -14,7 +14,7 @@ from parafold.protein.alignment_text import check_size, clean_residues, short_na
 from parafold.protein.stockholm import parse_stockholm
 from parafold.protein.text_files import read_lines
 
-ALIGNMENT_SUFFIXES = (".a3m", ".a2m", ".sto", ".stockholm")
+ALIGNMENT_SUFFIXES = (".a3m", ".a2m", ".sto", ".stockholm", ".sth")
 FIRST_QUERY_NUMBER = 101  # ColabFold heads a request's queries 101, 102, ...
 
 _MAX_COPIES = 10_000
