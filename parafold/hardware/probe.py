@@ -5,6 +5,7 @@ after an abort or a hang the parent knows how far it got. It imports nothing fro
 """
 
 import json
+import re
 import sys
 from collections.abc import Callable
 from contextlib import suppress
@@ -83,7 +84,7 @@ def _compare(function: Callable[..., object], inputs: tuple[np.ndarray, ...], ex
 def _capability() -> list[int]:
     import jax
 
-    return [int(part) for part in getattr(jax.devices()[0], "compute_capability", "0.0").split(".")]
+    return [int(part) for part in re.findall(r"\d+", getattr(jax.devices()[0], "compute_capability", "0.0"))]
 
 
 def _start(platform: str) -> str:
@@ -93,7 +94,8 @@ def _start(platform: str) -> str:
         _say(versions={"jax": jax.__version__, "jaxlib": sys.modules["jaxlib"].__version__})
         device = jax.devices()[0]
     finally:
-        _say(versions=_cuda_versions())
+        if platform == "gpu":
+            _say(versions=_cuda_versions())
     if device.platform != platform:
         raise RuntimeError(f"JAX found no {platform.upper()}, only a {device.platform.upper()}")
     _say(name=device.device_kind, capability=_capability())

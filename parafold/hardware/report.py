@@ -1,5 +1,6 @@
 """What the gate finds: the cards, the verdict of each check, and the device that a prediction will use."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
@@ -62,7 +63,7 @@ class Report:
     cached: bool = False
 
 
-def describe_failures(checks: tuple[Check, ...]) -> str:
+def describe_failures(checks: Sequence[Check]) -> str:
     """A few lines: what is wrong, then what mends it. Empty if every check is ok."""
     failures = [check for check in checks if not check.ok]
     causes = [f"  {check.name}: {check.detail}" for check in failures]

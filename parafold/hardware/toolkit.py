@@ -149,10 +149,13 @@ def _trial_fault(path: Path, machine: Machine) -> str:
     if not any(capability):
         return ""
     target = f"sm_{major}{minor}" + ("a" if capability >= _FIRST_WITH_OWN_TARGET else "")
-    with tempfile.TemporaryDirectory(prefix="parafold-") as folder:
-        source = Path(folder) / "empty.ptx"
-        source.write_text(_EMPTY_KERNEL)
-        outcome = run_tool(path, source, "-o", source.with_suffix(".cubin"), f"-arch={target}")
+    try:
+        with tempfile.TemporaryDirectory(prefix="parafold-") as folder:
+            source = Path(folder) / "empty.ptx"
+            source.write_text(_EMPTY_KERNEL)
+            outcome = run_tool(path, source, "-o", source.with_suffix(".cubin"), f"-arch={target}")
+    except OSError:  # a full temporary folder is no fault of ptxas, and the probe will name it
+        return ""
     if outcome.failure:
         return f"cannot compile for compute capability {dotted(capability)}: it {outcome.complaint}"
     return ""

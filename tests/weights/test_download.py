@@ -128,6 +128,13 @@ def test_a_users_own_weights_are_not_overwritten(server, tmp_path, capsys):
     assert unpacked(tmp_path) == {"params_model_1.npz": b"fine-tuned"}
 
 
+def test_flags_of_the_other_download_are_refused(server, capsys):
+    assert run_command(["download", "weights", "--weights_url", server.url, "--db_preset", "full_dbs"]) == 2
+    assert run_command(["download", "databases", "--weights_url", server.url]) == 2
+    assert capsys.readouterr().err.count("belongs to") == 2
+    assert not server.starts
+
+
 def test_the_command_asks_what_to_download(capsys):
     assert run_command(["download"]) == 2
     assert "Say what to download" in capsys.readouterr().err
