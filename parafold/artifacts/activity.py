@@ -26,11 +26,13 @@ def announce(output_dir: Path, stage: str, targets: Sequence[str]) -> Iterator[N
     with suppress(ArtifactError):
         write_json(path, {"schema_version": SCHEMA_VERSION, "stage": stage, "targets": list(targets), **process})
     finished = threading.Event()
-    threading.Thread(target=_beat, args=(path, finished), daemon=True).start()
+    heartbeat = threading.Thread(target=_beat, args=(path, finished), daemon=True)
+    heartbeat.start()
     try:
         yield
     finally:
         finished.set()
+        heartbeat.join()
         with suppress(OSError):
             path.unlink()
 

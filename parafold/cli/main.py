@@ -18,6 +18,7 @@ COMMANDS = {
     "run": "Search and predict: sequences in, ranked structures out",
     "features": "The CPU stage: search databases and write features.npz",
     "predict": "The GPU stage: run the network and write ranked structures",
+    "workflow": "Run the Snakemake workflow, on this machine or on a cluster",
     "check": "Show the targets as they are read, with length and GPU memory",
     "status": "Show which targets of an output folder are done, running, waiting and failed",
     "download": "Fetch the official weights or databases",

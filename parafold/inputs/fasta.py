@@ -32,7 +32,7 @@ def read_fasta(path: Path, lines: Iterable[tuple[int, str]]) -> Iterator[Record]
 def _content(lines: Iterable[tuple[int, str]]) -> Iterator[tuple[int, str]]:
     for number, line in lines:
         text = line.strip()
-        if text and not text.startswith((";", "#")) and text not in _FLAT_FILE_MARKS:
+        if text and not text.startswith((";", "#", "```")) and text not in _FLAT_FILE_MARKS:
             yield number, text
 
 

@@ -63,7 +63,7 @@ def read_table(path: Path, lines: Iterator[tuple[int, str]]) -> Iterator[Record]
         if header.titles.count(title) > 1:
             raise InputError(f"{Place(path, header.line)}: the column {title!r} appears more than once.")
     for place, row in _numbered_rows(path, header, chain(start[header.line :], lines)):
-        is_comment = row[0].startswith("#") and not any(row[1:])
+        is_comment = row[0].startswith(("#", "```")) and not any(row[1:])
         is_repeated_header = _as_titles([header.cell(row, "sequence")])[0] in _TITLES["sequence"] and (
             _as_titles([header.cell(row, "id")])[0] in _TITLES["id"]
         )

@@ -53,7 +53,8 @@ def predict_settings(arguments: list[str], weights: str) -> str:
 
 
 def predict_key(settings: str, features: Path) -> str:
-    return digest(settings, fingerprint(features))
+    is_npz = features.suffix == ".npz"
+    return digest(settings, fingerprint(features) if is_npz else file_identity(features))
 
 
 def write_stamp(folder: Path, stage: str, key: str, run: str) -> None:
