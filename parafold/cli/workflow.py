@@ -52,8 +52,8 @@ def snakemake_arguments(arguments: list[str], flags: absl_flags.FlagValues) -> l
         options.remove(path)
     config = {name: flags[name].value for name in flags if flags[name].present}
     config |= {"input": parsed.targets} if parsed.targets else {}
-    # As JSON, text stays text: Snakemake would read the folder name 007 as the number 7.
-    pairs = [f"{key}={json.dumps(value, ensure_ascii=False)}" for key, value in config.items() if value is not None]
+    # Snakemake would read the folder name 007 as a number. Quotes keep it text, and the spaces keep the quotes.
+    pairs = [f"{key}= {json.dumps(value, ensure_ascii=False)} " for key, value in config.items() if value is not None]
     if not (parsed.cores or parsed.jobs or parsed.profile):
         options = ["--cores", "all", *options]
     if pairs:

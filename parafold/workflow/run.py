@@ -93,11 +93,11 @@ class Run(RunOnNode):
         self._gpus = visible_gpus(self._flags.device) if pending else []
         if workflow.resource_settings.nodes is None and workflow.global_resources.get("gpu").value is None:
             workflow.register_resource("gpu", max(1, len(self._gpus)))  # on one machine: a job per GPU, or one in all
-        self._jobs = {job.marker: job for job in Planner(self._config, self._name, len(self._gpus)).plan(pending)}
+        self.jobs = {job.marker: job for job in Planner(self._config, self._name, len(self._gpus)).plan(pending)}
         log.info("%s", describe_plan(self._target_count, pending))
 
     def final_markers(self) -> list[str]:
-        return [marker for marker, job in self._jobs.items() if job.stage == "predict"]
+        return [marker for marker, job in self.jobs.items() if job.stage == "predict"]
 
     def threads(self, stage: Stage) -> Callable[[Any], int]:
         on_cluster = super().threads(stage)
@@ -118,7 +118,7 @@ class Run(RunOnNode):
         """Before any job, on the submitting host: whatever could fail hours later is tried now."""
         with _as_the_cli():
             markers = {str(path) for job in self._workflow.dag.needrun_jobs() for path in job.output}
-            wanted = [job for marker, job in self._jobs.items() if marker in markers]
+            wanted = [job for marker, job in self.jobs.items() if marker in markers]
             writable_output_dir(self._flags)
             self._hold_output_dir()
             if any(job.stage == "predict" for job in wanted):
@@ -135,14 +135,14 @@ class Run(RunOnNode):
     def finish(self) -> None:
         """End with a table and a non-zero status if any target has failed."""
         with _as_the_cli():
-            if not self._started:
-                return
+            if self._lock:
+                self._lock.release()
             raise_if_incomplete(self._started, self._target_count)
             shutil.rmtree(Path(RUNS, self._name), ignore_errors=True)
             log.info("The results are in %s.", self._output_dir)
 
     def _job(self, stage: Stage, wildcards: Any) -> Job:
-        return self._jobs[marker_pattern(stage).format_map(wildcards)]
+        return self.jobs[marker_pattern(stage).format_map(wildcards)]
 
     def _hold_output_dir(self) -> None:
         """The operating system frees this lock however the process ends."""
@@ -167,7 +167,7 @@ class Run(RunOnNode):
         """For `parafold status`: these targets are waiting, whatever their folders hold."""
         items = {
             stage: {
-                item.name: item.old_output for job in self._jobs.values() if job.stage == stage for item in job.items
+                item.name: item.old_output for job in self.jobs.values() if job.stage == stage for item in job.items
             }
             for stage in ("features", "predict")
         }

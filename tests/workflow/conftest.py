@@ -1,0 +1,126 @@
+import contextlib
+import io
+import os
+import shutil
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+
+from parafold.artifacts.files import write_json
+from parafold.cli import predict
+from parafold.cli.main import run_command
+from parafold.workflow import run, runner
+from parafold.workflow.command import read_outcome
+from parafold.workflow.config import EXAMPLE
+
+REPOSITORY = Path(__file__).parents[2]
+
+
+@pytest.fixture(autouse=True)
+def in_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def repository():
+    return REPOSITORY
+
+
+@pytest.fixture
+def require():
+    """Skip unless the condition holds; in CI it must."""
+
+    def require(condition, reason):
+        if not condition:
+            (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+    return require
+
+
+class Killed(BaseException):
+    """Stands for the signal that ends a command."""
+
+
+class Harness:
+    """The real plan, runner and `features`, in this process. Snakemake's loop and the network are stand-ins.
+
+    `commands` lists what ran. `faults` maps a target to what its prediction raises.
+    """
+
+    Killed = Killed
+
+    def __init__(self, monkeypatch):
+        self.commands, self.faults, self.stopped_jobs = [], {}, set()
+        self.config = {"input": "in.fasta", "data_dir": "db", "weights": "synthetic", "search_cache_dir": "searches"}
+        shutil.copytree(EXAMPLE / "databases", "db")
+        monkeypatch.setattr(runner, "run_parafold", self._run_parafold)
+        monkeypatch.setattr(predict, "predict_sources", self._predict)
+
+    def write(self, **sequences):
+        Path("in.fasta").write_text("".join(f">{name}\n{text}\n" for name, text in sequences.items()))
+
+    def plan(self, retries=0, until="predict", local=False, **config):
+        """The run and its jobs, as on a cluster's submitting host unless `local`."""
+        limits = {}
+        workflow = SimpleNamespace(
+            is_main_process=True,
+            local_exec=local,
+            resource_settings=SimpleNamespace(nodes=None if local else 100, cores=8),
+            execution_settings=SimpleNamespace(retries=retries),
+            global_resources=SimpleNamespace(get=lambda name: SimpleNamespace(value=limits.get(name))),
+            register_resource=limits.__setitem__,
+        )
+        planned = run.Run(self.config | config, workflow)
+        jobs = [job for job in planned.jobs.values() if until == "predict" or job.stage != "predict"]
+        workflow.dag = SimpleNamespace(needrun_jobs=lambda: [SimpleNamespace(output=[job.marker]) for job in jobs])
+        self.limits = limits
+        return planned, jobs
+
+    def run(self, retries=0, **config):
+        """The workflow's exit status."""
+        self.commands.clear()
+        planned, jobs = self.plan(retries, **config)
+        try:
+            if jobs:
+                planned.start()
+                for job in jobs:
+                    self._try(job, retries)
+                planned.finish()
+        except SystemExit as end:
+            return end.code
+        return 0
+
+    def worked_on(self, command):
+        return [name for ran, names in self.commands if ran == command for name in names]
+
+    def _try(self, job, retries):
+        if all(Path(marker).exists() for marker in job.needs):
+            for attempt in range(1, retries + 2):
+                is_stopped = (job.stage, job.number) in self.stopped_jobs and attempt <= runner.MAX_TRIES
+                if not is_stopped and runner.main(job.marker, str(attempt), "1") == 0:
+                    break
+
+    def _run_parafold(self, arguments, names, log_path, environment):
+        self.commands.append(("search" if any("--search_only" in a for a in arguments) else arguments[0], names))
+        with contextlib.redirect_stderr(io.StringIO()) as output:
+            try:
+                status = run_command(arguments)
+            except Killed:
+                status = -9
+        _, prefix, error = output.getvalue().rpartition("parafold: error: ")
+        return read_outcome(status, (prefix + error).splitlines(), names, log_path)
+
+    def _predict(self, sources, settings, flags, batch):
+        for source in sources:
+            with batch.attempt(source.name, "predict"):
+                if source.name in self.faults:
+                    raise self.faults[source.name]
+                folder = batch.output_dir / source.name
+                write_json(folder / "ranked_0.pdb", source.load().chains)
+                write_json(folder / "record.json", [source.load().digest(), flags.random_seed])
+
+
+@pytest.fixture
+def harness(in_empty_folder, monkeypatch):
+    return Harness(monkeypatch)
