@@ -52,21 +52,12 @@ SMALL_SIZES = Sizes(
 
 @dataclass(frozen=True)
 class Architecture:
-    """Everything that shapes the compiled network. Checkpoints with equal architectures share an executable."""
+    """Everything that decides which parameters a checkpoint has."""
 
     family: Family
     has_templates: bool
     has_aligned_error: bool
     sizes: Sizes = Sizes()
-
-    @property
-    def outer_product_first(self) -> bool:
-        return self.family == "multimer"
-
-    @property
-    def position_scale(self) -> float:
-        """Ångströms per unit of the structure module's translations."""
-        return 20.0 if self.family == "multimer" else 10.0
 
 
 @dataclass(frozen=True)

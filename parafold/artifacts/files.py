@@ -56,3 +56,17 @@ def read_json(path: Path) -> Any:
         raise ArtifactError(f"Cannot read {path}: {error.strerror or error}.") from error
     except ValueError as error:
         raise ArtifactError(f"{path} is not valid JSON: {error}.") from error
+
+
+def remove_partial_files(folder: Path) -> None:
+    """Delete what a killed process was writing."""
+    remove(*folder.glob(".*.partial"))
+
+
+def remove(*paths: Path) -> None:
+    """Delete those of the files that exist, in order."""
+    for path in paths:
+        try:
+            path.unlink(missing_ok=True)
+        except OSError as error:
+            raise ArtifactError(f"Cannot remove {path}: {error.strerror or error}.") from error

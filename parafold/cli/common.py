@@ -8,6 +8,7 @@ from pathlib import Path
 
 from absl import flags as absl_flags
 
+from parafold.artifacts.activity import announce
 from parafold.artifacts.failures import Failure, clear_failure, read_failure, write_failure
 from parafold.errors import ArtifactError, BatchError, ParafoldError, UsageError
 from parafold.presets import MODEL_PRESETS
@@ -59,7 +60,8 @@ class Batch:
         self._seen.add(target)
         folder = self.output_dir / target
         try:
-            yield
+            with announce(self.output_dir, stage, [target]):
+                yield
         except Exception as error:
             expected = isinstance(error, ParafoldError)
             failure = Failure(target, stage, str(error) if expected else f"{type(error).__name__}: {error}")

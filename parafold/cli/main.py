@@ -107,4 +107,6 @@ def main() -> NoReturn:
     except BrokenPipeError:  # the reader, such as `head`, has seen enough
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         status = 1
+    if status == _INTERRUPTED:  # threads may be deep in a compiler or a search, and every write is atomic
+        os._exit(status)
     sys.exit(status)

@@ -1,0 +1,120 @@
+"""`parafold predict`: the GPU stage. It reads features, and needs no database and no search program."""
+
+import re
+from collections.abc import Sequence
+
+from absl import flags as absl_flags
+
+from parafold.cli.common import Batch, define_target_flags, input_paths, writable_output_dir
+from parafold.cli.download import cached_weights, define_weights_url_flag
+from parafold.cli.predict_inputs import find_sources
+from parafold.errors import UsageError
+from parafold.hardware.gate import DEVICES
+from parafold.inference.batch import predict_batch
+from parafold.inference.jobs import Settings, Source
+from parafold.kernels.plan import BACKENDS
+from parafold.presets import check_model_names
+from parafold.weights.sources import SYNTHETIC, WeightsFolder, open_weights
+
+USAGE = "parafold predict INPUT... --output_dir DIR [--weights DIR|synthetic] [--FLAG ...]"
+_MAX_SEED = (1 << 63) - 1
+
+
+def define_stage_flags(flags: absl_flags.FlagValues) -> None:
+    def choice(name: str, values: Sequence[str], description: str) -> None:
+        absl_flags.DEFINE_enum(name, values[0], values, description, flag_values=flags)
+
+    def integer(name: str, default: int | None, description: str, least: int, most: int | None = None) -> None:
+        absl_flags.DEFINE_integer(name, default, description, least, most, flag_values=flags)
+
+    absl_flags.DEFINE_string(
+        "weights",
+        None,
+        f"Folder of DeepMind's parameter files, or `{SYNTHETIC}` for a small untrained network that only tests the "
+        "installation. Without it, the official weights are taken from the cache, and downloaded if it is empty.",
+        flag_values=flags,
+    )
+    define_weights_url_flag(flags)
+    absl_flags.DEFINE_list(
+        "model_names", [], "Checkpoints to run, such as model_1_ptm. Without it, the preset's five.", flag_values=flags
+    )
+    integer("num_recycles", None, "Most recycles. Without it, 3 for monomers and 20 with early stop for multimers.", 0)
+    absl_flags.DEFINE_string(
+        "max_msa", None, "CLUSTERS:EXTRA, the MSA rows per pass. Without it, each checkpoint's own.", flag_values=flags
+    )
+    choice("msa_sampling", ["random", "first"], "first takes MSA rows in order and corrupts none, for comparisons.")
+    choice("precision", ["auto", "fp32", "bf16"], "Of the trunk. auto is bf16 on a GPU that has it, otherwise fp32.")
+    choice("device", DEVICES, "auto is the GPU if one is present or allocated, otherwise the CPU.")
+    choice("kernels", ["auto", *BACKENDS], "auto takes the fastest that work. A named backend fails if it does not.")
+    integer("random_seed", 0, "Prediction i of each model uses this seed plus i.", 0, _MAX_SEED)
+    integer("num_seeds", 1, "Predictions per model.", 1)
+    absl_flags.DEFINE_float(
+        "screen_threshold",
+        None,
+        "Run the first model, and the others only if its ranking confidence reaches this: "
+        "0 to 1 for multimers, and a mean pLDDT for monomers.",
+        flag_values=flags,
+    )
+    absl_flags.DEFINE_bool(
+        "unified_memory", False, "Let the GPU spill to the job's host memory. Much slower.", flag_values=flags
+    )
+
+
+def define_flags(flags: absl_flags.FlagValues) -> None:
+    define_target_flags(flags)
+    define_stage_flags(flags)
+
+
+def check_settings(flags: absl_flags.FlagValues) -> None:
+    """Refuse wrong flags without downloading or reading any weights."""
+    check_model_names(flags.model_preset, _model_names(flags))
+    _parse_max_msa(flags.max_msa)
+    if flags.weights:
+        open_weights(flags.weights)
+    if flags.device == "cpu" and flags.kernels not in ("auto", "xla"):
+        raise UsageError(f"--kernels {flags.kernels} needs a GPU, and --device is cpu.")
+
+
+def read_settings(flags: absl_flags.FlagValues) -> Settings:
+    """Without `--weights`, this downloads the official ones if the cache lacks them."""
+    check_settings(flags)
+    return Settings(
+        weights=open_weights(flags.weights) if flags.weights else WeightsFolder(cached_weights(flags)),
+        model_preset=flags.model_preset,
+        model_names=_model_names(flags),
+        num_recycles=flags.num_recycles,
+        max_msa=_parse_max_msa(flags.max_msa),
+        msa_sampling=flags.msa_sampling,
+        precision=flags.precision,
+        device=flags.device,
+        kernels=flags.kernels,
+        random_seed=flags.random_seed,
+        num_seeds=flags.num_seeds,
+        screen_threshold=flags.screen_threshold,
+    )
+
+
+def predict_sources(sources: Sequence[Source], settings: Settings, flags: absl_flags.FlagValues, batch: Batch) -> None:
+    predict_batch(
+        sources, batch.output_dir, settings, lambda name: batch.attempt(name, "predict"), flags.unified_memory
+    )
+
+
+def run(arguments: list[str], flags: absl_flags.FlagValues) -> None:
+    check_settings(flags)
+    sources = find_sources(input_paths(arguments), flags.model_preset)
+    batch = Batch(writable_output_dir(flags))
+    predict_sources(sources, read_settings(flags), flags, batch)
+    batch.finish()
+
+
+def _model_names(flags: absl_flags.FlagValues) -> tuple[str, ...]:
+    return tuple(flags.model_names)
+
+
+def _parse_max_msa(text: str | None) -> tuple[int, int] | None:
+    if text is None:
+        return None
+    if not (match := re.fullmatch(r"0*([1-9][0-9]*):0*([1-9][0-9]*)", text.strip())):
+        raise UsageError(f"--max_msa must be two positive numbers as CLUSTERS:EXTRA, such as 512:1024, not {text!r}.")
+    return int(match[1]), int(match[2])

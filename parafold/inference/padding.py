@@ -1,0 +1,52 @@
+"""Pads features to the bucket of their length and depth. Padding is masked and does not change the result."""
+
+import numpy as np
+
+from parafold.artifacts.features import Features
+from parafold.model.msa_sampling import Sampling
+from parafold.model.types import Inputs, MsaRows, Residues, Template
+from parafold.presets import TEMPLATE_SLOTS, Checkpoint
+from parafold.protein.atoms import ATOM_COUNT
+
+# A shallow alignment pays for few rows. The steps are wide, since each is another compilation.
+_TRUNK_ROWS = (16, 64, 128, 256, 384)  # clusters and templates together
+_EXTRA_ROWS = (16, 256, 1024, 2048, 3072)
+_LEAST_MSA_ROWS = 64
+
+
+def _bucket(needed: int, steps: tuple[int, ...], most: int) -> int:
+    return min([most, *(step for step in steps if step >= needed)])
+
+
+def choose_sampling(checkpoint: Checkpoint, depth: int, random: bool) -> Sampling:
+    """How many rows a pass takes from an MSA of `depth` rows: all that the checkpoint would, and little padding."""
+    template_rows = TEMPLATE_SLOTS if checkpoint.architecture.has_templates else 0
+    cluster_rows = _bucket(depth, tuple(rows - template_rows for rows in _TRUNK_ROWS), checkpoint.cluster_rows)
+    return Sampling(cluster_rows, _bucket(depth - cluster_rows, _EXTRA_ROWS, checkpoint.max_extra), random)
+
+
+def pad_features(features: Features, length: int) -> Inputs:
+    def pad(array: np.ndarray, *shape: int) -> np.ndarray:
+        padded = np.zeros((*shape, *array.shape[len(shape) :]), array.dtype)
+        padded[tuple(slice(size) for size in array.shape)] = array
+        return padded
+
+    per_residue = (features.aatype, features.residue_index, features.asym_id, features.entity_id, features.sym_id)
+    residues = Residues._make(
+        [*(pad(a.astype(np.int32), length) for a in per_residue), np.arange(length) < features.length]
+    )
+    depth = len(features.msa)
+    rows = max(_LEAST_MSA_ROWS, 1 << (depth - 1).bit_length())
+    msa = MsaRows._make(
+        [pad(features.msa, rows, length), pad(features.deletions, rows, length), np.arange(rows) < depth]
+    )
+    slots = zip(
+        features.template_aatype.astype(np.int32), features.template_positions, features.template_mask, strict=True
+    )
+    templates = [Template._make(pad(array, length) for array in slot) for slot in slots][:TEMPLATE_SLOTS]
+    shapes = (((length,), np.int32), ((length, ATOM_COUNT, 3), np.float32), ((length, ATOM_COUNT), bool))
+    empty = Template._make(np.zeros(shape, dtype) for shape, dtype in shapes)
+    # The multimer recipe stores its empty slots; they are recognised so that one embedding serves them all.
+    while features.family == "multimer" and templates and not any(array.any() for array in templates[-1]):
+        templates.pop()
+    return Inputs(residues, msa, tuple(templates), empty)

@@ -1,0 +1,117 @@
+"""The order of the stages within a pass (Algorithm 2). Nothing here computes: it only calls stages."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import haiku as hk
+import jax
+import numpy as np
+from jaxtyping import Array, UInt32
+
+from parafold.model import stages
+from parafold.model.blocks import Grid
+from parafold.model.msa_sampling import Sampling
+from parafold.model.stages import Stage
+from parafold.model.types import Confidence, Config, Embeddings, Fold, Inputs, MsaRows, Residues, Template
+from parafold.presets import TEMPLATE_SLOTS, Architecture
+from parafold.protein.atoms import ATOM_COUNT
+
+# Called as `runner(stage, params, config, *arguments)`. It may run the stage, or only work out shapes.
+Runner = Callable[..., Any]
+STREAM_WORDS = 5
+
+
+class Network:
+    """One checkpoint on one target. It holds what each pass hands to the next."""
+
+    def __init__(
+        self,
+        architecture: Architecture,
+        config: Config,
+        params: hk.Params,
+        inputs: Inputs,
+        sampling: Sampling,
+        runner: Runner,
+    ) -> None:
+        self._architecture = architecture
+        self._inputs, self._sampling = inputs, sampling
+        self._run = lambda stage, *arguments: runner(stage, stage.own_params(params), config, *arguments)
+        self._monomer_slots: tuple[Grid, ...] = ()
+        self._recycled, self._positions = self._run(stages.NOTHING_RECYCLED, inputs.residues)
+
+    def run_pass(self, streams: Sequence[UInt32[np.ndarray, "words"]]) -> Fold:
+        """Run the trunk once per random stream, and fold the mean. More than one stream is ensembling."""
+        samples = [self._run_trunk(stream, is_last=stream is streams[-1]) for stream in streams]
+        self._recycled = samples[0] if len(samples) == 1 else self._run(stages.AVERAGE, *samples)
+        fold = self._run(stages.FOLD, self._recycled, self._inputs.residues, self._positions)
+        self._positions = fold.positions
+        return fold
+
+    def confidence(self, fold: Fold) -> Confidence:
+        """The confidence in the latest pass."""
+        pair = self._recycled.pair if self._architecture.has_aligned_error else None
+        return self._run(stages.CONFIDENCE, fold.single, pair, self._inputs.residues)
+
+    def _run_trunk(self, stream: UInt32[np.ndarray, "words"], is_last: bool) -> Embeddings:
+        inputs, residues = self._inputs, self._inputs.residues
+        first_row = self._recycled.first_row
+        pair = self._run(stages.EMBED_PAIR, residues, self._recycled.pair, self._positions)
+        if is_last:
+            del self._recycled  # frees a pair representation for the rest of the pass
+        pair = self._add_templates(pair)
+        clusters, extra = self._run(stages.SAMPLE_MSA, self._sampling, inputs.msa, residues.mask, stream)
+        pair = self._run(stages.EXTRA_STACK, pair, extra, residues)
+        slots = _fill_slots(inputs.templates, inputs.empty_template) if self._architecture.has_templates else ()
+        msa, msa_mask = self._run(stages.EMBED_MSA, residues, clusters, first_row, slots)
+        return self._run(stages.EVOFORMER, pair, msa, msa_mask, residues)
+
+    def _add_templates(self, pair: Grid) -> Grid:
+        templates = self._inputs.templates
+
+        def embed(template: Template, query: Grid | None) -> Array:
+            return self._run(stages.EMBED_TEMPLATE, template, self._inputs.residues, query)
+
+        if self._architecture.family == "multimer":  # empty slots are averaged in, and are all alike
+            empty = embed(self._inputs.empty_template, pair) if len(templates) < TEMPLATE_SLOTS else None
+            slots = _fill_slots(tuple(embed(template, pair) for template in templates), empty)
+        elif self._architecture.has_templates and templates:  # empty slots are masked; no pass changes the others
+            if not self._monomer_slots:
+                embedded = tuple(embed(template, None) for template in templates)
+                self._monomer_slots = _fill_slots(embedded, embedded[0])
+            slots = self._monomer_slots
+        else:
+            return pair
+        return self._run(stages.POOL_TEMPLATES, pair, slots, np.arange(TEMPLATE_SLOTS) < len(templates))
+
+
+def _fill_slots(filled: tuple[Any, ...], filler: Any) -> tuple[Any, ...]:
+    return filled + (filler,) * (TEMPLATE_SLOTS - len(filled))
+
+
+@functools.cache
+def parameter_shapes(architecture: Architecture) -> dict[str, dict[str, tuple[int, ...]]]:
+    """The shape of every parameter that a checkpoint of this architecture must have, by module and name."""
+    shapes: dict[str, dict[str, tuple[int, ...]]] = {}
+
+    def trace(stage: Stage, _: hk.Params, config: Config, *arguments: Any) -> Any:
+        def initialise_and_apply(*arguments: Any) -> tuple[hk.Params, Any]:
+            params = stage.init(jax.random.key(0), config, *arguments)
+            return params, stage.apply(params, config, *arguments)
+
+        params, outputs = jax.eval_shape(initialise_and_apply, *arguments)
+        shapes.update({module: {name: a.shape for name, a in arrays.items()} for module, arrays in params.items()})
+        return outputs
+
+    def spec(*shape: int, dtype: Any = np.int32) -> Any:
+        return jax.ShapeDtypeStruct(shape, dtype)
+
+    residues = Residues(spec(2), spec(2), spec(2), spec(2), spec(2), spec(2, dtype=bool))
+    template = Template(spec(2), spec(2, ATOM_COUNT, 3, dtype=np.float32), spec(2, ATOM_COUNT, dtype=bool))
+    msa = MsaRows(spec(2, 2), spec(2, 2), spec(2, dtype=bool))
+    inputs = Inputs(residues, msa, (template,), template)
+    network = Network(
+        architecture, Config(architecture.family, architecture.sizes), {}, inputs, Sampling(1, 1, random=False), trace
+    )
+    network.confidence(network.run_pass([np.zeros(STREAM_WORDS, np.uint32)]))
+    return shapes

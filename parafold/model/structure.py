@@ -1,0 +1,96 @@
+"""The structure module (Algorithms 20 and 22), in float32. Translations are in network units until atoms are placed."""
+
+import haiku as hk
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float
+
+from parafold.model.base import Module
+from parafold.model.geometry import Frames, rotation_from_quaternion_vector, squared_distances
+from parafold.model.parameters import apply_dense, apply_norm
+from parafold.model.side_chains import TorsionAngles, place_atoms
+from parafold.model.types import Embeddings, Fold, Residues
+from parafold.protein.atoms import CA
+
+SCALARS, QUERY_POINTS, VALUE_POINTS = 16, 4, 8  # per head
+_MASKED_LOGIT = -1e5
+_SOFTPLUS_OF_ONE = 0.5413248546
+
+Single = Float[Array, "residues width"]
+
+
+class InvariantPointAttention(Module):
+    def __call__(
+        self, single: Single, frames: Frames, pair: Array, pair_bias: Array, mask: Bool[Array, "residues residues"]
+    ) -> Single:
+        count, heads = len(single), self.sizes.point_heads
+        point_frames = frames.select(slice(None), None, None)
+
+        def scalars(name: str) -> Float[Array, "residues heads scalars"]:
+            return apply_dense(name, single, heads * SCALARS).reshape(count, heads, SCALARS)
+
+        def points(name: str, per_head: int) -> Float[Array, "residues heads coordinates"]:
+            local = apply_dense(name, single, heads * per_head * 3).reshape(count, heads, per_head, 3)
+            return point_frames.to_global(local).reshape(count, heads, -1)
+
+        head_weights = hk.get_parameter("point_weights", (heads,), init=hk.initializers.Constant(_SOFTPLUS_OF_ONE))
+        point_scale = 0.5 * jax.nn.softplus(head_weights) * (2 / (9 * QUERY_POINTS)) ** 0.5
+        query_points, key_points = (points(name, QUERY_POINTS).T for name in ("query_points", "key_points"))
+        # Differences are taken first: expanding the square would cancel digits far from the origin.
+        distances = sum(
+            jnp.square(q[:, :, None] - k[:, None, :]) for q, k in zip(query_points, key_points, strict=True)
+        )
+        logits = jnp.einsum("qhc,khc->hqk", scalars("query"), scalars("key")) * SCALARS**-0.5
+        logits = (logits + pair_bias - point_scale[:, None, None] * distances) * 3**-0.5
+        weights = jax.nn.softmax(logits + _MASKED_LOGIT * ~mask)
+
+        values = jnp.concatenate([scalars("value"), points("value_points", VALUE_POINTS)], axis=-1)
+        attended = jnp.einsum("hqk,khc->qhc", weights, values)
+        local = point_frames.to_local(attended[..., SCALARS:].reshape(count, heads, VALUE_POINTS, 3))
+        parts = [
+            attended[..., :SCALARS],
+            jnp.moveaxis(local, -1, 1),
+            jnp.sqrt(jnp.square(local).sum(-1) + 1e-8),
+            jnp.einsum("hqk,qkc->qhc", weights, pair),
+        ]
+        features = jnp.concatenate([part.reshape(count, -1) for part in parts], axis=-1)
+        return apply_dense("output", features, self.sizes.single, "output")
+
+
+class _Iteration(Module):
+    def __call__(
+        self, single: Single, frames: Frames, pair: Array, pair_bias: Array, mask: Array
+    ) -> tuple[Single, Frames]:
+        width = self.sizes.single
+        attended = InvariantPointAttention(self.config, "attention")(single, frames, pair, pair_bias, mask)
+        single = apply_norm("attention_norm", single + attended)
+        hidden = jax.nn.relu(apply_dense("transition_first", single, width, "relu"))
+        hidden = jax.nn.relu(apply_dense("transition_second", hidden, width, "relu"))
+        single = apply_norm("transition_norm", single + apply_dense("transition_third", hidden, width, "output"))
+        update = apply_dense("frame_update", single, 6, "output")
+        return single, frames.compose(Frames(rotation_from_quaternion_vector(update[:, :3]), update[:, 3:]))
+
+
+class StructureModule(Module):
+    def __call__(self, embeddings: Embeddings, residues: Residues, previous_positions: Array) -> Fold:
+        sizes = self.sizes
+        single = apply_dense("single", embeddings.first_row, sizes.single).astype(jnp.float32)
+        initial = apply_norm("single_norm", single)
+        pair = apply_norm("pair_norm", embeddings.pair.astype(jnp.float32))
+        # The iterations share their parameters, so the pair bias is the same in all of them.
+        pair_bias = jnp.moveaxis(apply_dense("pair_bias", pair, sizes.point_heads), -1, 0)
+        iteration = _Iteration(self.config, "iteration")
+
+        def iterate(state: tuple[Single, Frames], _: None) -> tuple[tuple[Single, Frames], None]:
+            return iteration(*state, pair, pair_bias, residues.pair_mask), None
+
+        start = (apply_dense("initial", initial, sizes.single), Frames.identity(len(initial)))
+        (single, frames), _ = hk.scan(iterate, start, None, length=sizes.structure_iterations)
+        backbone = Frames(frames.rotation, frames.translation * self.config.position_scale)
+        positions = place_atoms(residues.aatype, backbone, TorsionAngles(self.config, "torsions")(single, initial))
+        return Fold(positions, single, _movement(positions, previous_positions, residues))
+
+
+def _movement(positions: Array, previous_positions: Array, residues: Residues) -> Float[Array, ""]:
+    now, before = (jnp.sqrt(squared_distances(atoms[:, CA])) for atoms in (positions, previous_positions))
+    return jnp.sqrt(jnp.square(now - before).mean(where=residues.pair_mask) + 1e-8)

@@ -1,0 +1,1 @@
+"""Scores and ranking, from per-residue and per-pair arrays without padding."""
