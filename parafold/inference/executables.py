@@ -3,7 +3,7 @@
 import logging
 import os
 import threading
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import Any, NamedTuple
 
 import jax
@@ -42,6 +42,10 @@ class Executables:
 
     def run(self, stage: Stage, *arguments: Any) -> Any:
         return self._find(stage, arguments).compiled.result()(*arguments)
+
+    def wait(self) -> None:
+        """Until everything that was prepared has compiled, or failed to."""
+        wait([executable.compiled for executable in list(self._known.values())])
 
     def close(self) -> None:
         self._compilers.shutdown(cancel_futures=True)

@@ -47,10 +47,11 @@ class OutOfMemoryError(PredictionError):
 
 
 class Predictor:
-    def __init__(self, session: Session, device: Any) -> None:
+    def __init__(self, session: Session, device: Any, keeps_programs: bool = True) -> None:
         self._session, self._device = session, device
         identity = session.machine.identity if session.machine else ""
-        self._executables = Executables(device, CompileCache(cache_root() / "compiled", device, identity))
+        cache = CompileCache(cache_root() / "compiled", device, identity) if keeps_programs else None
+        self._executables = Executables(device, cache)
         self._resident: dict[str, hk.Params] = {}
         self._capacity: int | None = (device.memory_stats() or {}).get("bytes_limit")
 
@@ -75,7 +76,7 @@ class Predictor:
         while True:
             selection, workspace = fallback or self._session.selection, self._fitting_workspace(subject, job)
             try:
-                outcome = self._run(subject, job, selection, workspace)
+                outcome = jax.device_get(self.start(subject, job, selection))
             except ParafoldError:
                 raise
             except Exception as error:  # XLA, Mosaic and cuDNN raise types of their own
@@ -91,12 +92,16 @@ class Predictor:
     def close(self) -> None:
         self._executables.close()
 
-    def _run(self, subject: Subject, job: Job, selection: Selection, workspace: int) -> Outcome:
+    def wait_until_compiled(self) -> None:
+        self._executables.wait()
+
+    def start(self, subject: Subject, job: Job, selection: Selection) -> Outcome:
+        """One attempt, with no retries. The device may still be working on the result."""
+        workspace = self._fitting_workspace(subject, job)
         subject.inputs = jax.device_put(subject.inputs, self._device)
         params = self._params(job, reserved=self._estimate(subject, job, workspace))
         network = self._network(subject, job, params, selection, workspace, self._executables.run)
-        outcome = recycle_until_settled(network, job)
-        return jax.device_get(outcome)
+        return recycle_until_settled(network, job)
 
     def _network(
         self, subject: Subject, job: Job, params: hk.Params, selection: Selection, workspace: int, runner: Runner

@@ -7,16 +7,21 @@ import jax.numpy as jnp
 from jaxtyping import Array
 
 
+def split_rows(rows: int, row_bytes: int, workspace_bytes: int) -> tuple[int, int]:
+    """The fewest chunks of equal size that fit in the workspace: how many, and the rows of each."""
+    chunk_count = -(-rows // max(1, workspace_bytes // row_bytes))
+    return chunk_count, -(-rows // chunk_count)
+
+
 def map_row_chunks(function: Callable[..., Array], *arrays: Array, row_bytes: int, workspace_bytes: int) -> Array:
     """`function(*arrays)`, for a function that treats the rows of the leading axis apart.
 
     `row_bytes` is what one row's intermediates take. Nothing is chunked when all rows fit in the workspace.
     """
     rows = arrays[0].shape[0]
-    chunk_count = -(-rows // max(1, workspace_bytes // row_bytes))
+    chunk_count, chunk_rows = split_rows(rows, row_bytes, workspace_bytes)
     if chunk_count == 1:
         return function(*arrays)
-    chunk_rows = -(-rows // chunk_count)
 
     def run_chunk(start: Array | int) -> Array:
         return function(*(jax.lax.dynamic_slice_in_dim(array, start, chunk_rows) for array in arrays))

@@ -13,7 +13,7 @@ from parafold.kernels.probe import probe
 
 TIME_LIMIT_SECONDS = 300
 _VERDICT = "verdict "  # marks the child's own lines among whatever its libraries print
-_MAX_REASON = 300  # characters
+_MAX_REASON = 500  # characters
 
 
 def first_line(error: BaseException | str) -> str:

@@ -1,0 +1,312 @@
+// Softmax attention with a key mask and a bias that all rows of the batch share.
+//
+// A block takes one head, 64 queries for each of its warp groups, and a few rows of the batch. It walks over the keys
+// in tiles of 64, and uses each tile of the bias, held in registers, for all its rows.
+//
+// With heads this narrow the softmax costs more than the products. bfloat16 has float32's range, so the running maximum
+// can be left out: the first tile's maximum serves as the reference for all. If a later logit is so much larger (about
+// 100) that a sum leaves the safe range, the block starts again with the exact online softmax, as float16 always does.
+#include "head_tiles.cuh"
+#include "panel.cuh"
+#include "ring.cuh"
+
+#ifndef ATT_GROUPS
+#define ATT_GROUPS 2
+#define ATT_ROWS 2
+#define ATT_BLOCKS 2
+#define ATT_STAGES 4
+#endif
+#ifndef ATT_EXACT
+#define ATT_EXACT 0
+#endif
+
+namespace parafold {
+namespace {
+
+constexpr int kGroups = ATT_GROUPS, kRows = ATT_ROWS, kBlocksPerSm = ATT_BLOCKS, kStages = ATT_STAGES;
+constexpr int kThreads = kGroups * kGroupThreads, kWarps = kThreads / 32, kQueries = kGroups * kGroupRows;
+constexpr int kNeighbours = 8;  // blocks that run together and read the same bias, which need not fit in the L2 cache
+constexpr float kLog2E = 1.4426950409f;
+constexpr float kNoReference = -1e30f, kHeadroom = 50;  // exponents of two
+constexpr float kLargestSum = 0x1p100f;
+
+template <int kWidth>
+struct Problem {
+  HeadSource<kWidth, kRows, kQueries> query;  // [batches * rows, length, heads, width], as is the output
+  HeadSource<kWidth, kRows, kPanel> key, value;
+  const uint8_t* key_mask;  // [batches * rows, length]
+  const uint4* bias;        // [batches, heads, strips of 16 queries, tiles, 4, lane]: the words of a Panel
+  uint16_t* output;
+  int rows, strips, tiles;
+};
+
+// What a lane knows of its two queries in one row of the batch.
+template <int kWidth>
+struct Progress {
+  float output[kWidth / 2];
+  float reference[2], total[2];
+};
+
+template <class T, int kWidth, bool kHasBias>
+class Attention {
+  using Shape = Tile<kWidth>;
+
+  struct Storage {
+    char keys[kStages][kRows][Shape::kBytes], values[kStages][kRows][Shape::kBytes];
+    char queries[kRows][kGroups * Shape::kBytes];
+    Ring<kStages, kWarps> tiles;
+    Ring<1, kWarps> query_signal;
+    alignas(8) uint32_t mask_bits[1][kRows][2];  // continues for every tile
+  };
+
+ public:
+  static int shared_bytes(int tiles) { return sizeof(Storage) + tiles * sizeof(Storage::mask_bits); }
+
+  PARAFOLD_INLINE Attention(const Problem<kWidth>& problem, char* memory)
+      : p(problem), shared(*reinterpret_cast<Storage*>(memory)), head(blockIdx.x / kNeighbours % p.key.heads),
+        first_query(blockIdx.x / kNeighbours / p.key.heads * kQueries),
+        first_row(blockIdx.z * p.rows + (blockIdx.y * kNeighbours + blockIdx.x % kNeighbours) * kRows),
+        end_row((blockIdx.z + 1) * p.rows), group(warp() / 4) {}
+
+  PARAFOLD_INLINE void run() {
+    if (first_row >= end_row) return;
+    shared.tiles.initialise();
+    shared.query_signal.initialise();
+    __syncthreads();
+    if (warp() == kWarps - 1) {
+      shared.query_signal.fill(0, p.query.kBytes, [&](uint32_t signal) {
+        p.query.copy(shared_address(shared.queries), signal, first_row, first_query, head);
+      });
+    }
+    start_copies(0);
+    const int tiles = max(read_mask(), min(kStages, p.tiles));  // all that were started must be waited for
+    shared.query_signal.wait_until_full(0);
+    Progress<kWidth> progress[kRows];
+#pragma unroll 1
+    for (int start = 0;; start = tiles) {
+      const bool is_exact = T::kIsHalf || start > 0 || ATT_EXACT;
+      attend(progress, start, tiles, is_exact);
+      bool is_safe = true;
+#pragma unroll
+      for (int i = 0; i < 2 * kRows; ++i) is_safe &= progress[i / 2].total[i % 2] < kLargestSum;
+      if (is_exact || __syncthreads_and(is_safe)) break;
+      start_copies(tiles);
+    }
+#pragma unroll
+    for (int row = 0; row < kRows; ++row) write_output(row, progress[row]);
+  }
+
+ private:
+  const Problem<kWidth>& p;
+  Storage& shared;
+  const int head, first_query, first_row, end_row, group;
+
+  // By one whole warp.
+  PARAFOLD_INLINE void copy_tile(int tile, unsigned position) {
+    shared.tiles.fill(position, p.key.kBytes + p.value.kBytes, [&](uint32_t signal) {
+      p.key.copy(shared_address(shared.keys[position % kStages]), signal, first_row, tile * kPanel, head);
+      p.value.copy(shared_address(shared.values[position % kStages]), signal, first_row, tile * kPanel, head);
+    });
+  }
+
+  PARAFOLD_INLINE void start_copies(int start) {
+    static_assert(kStages <= kWarps);
+    const int tile = warp();
+    if (tile < min(kStages, p.tiles)) copy_tile(tile, start + tile);
+  }
+
+  // Stores one bit per key, and returns the number of tiles up to the last unmasked key of any row.
+  PARAFOLD_INLINE int read_mask() {
+    uint32_t* bits = &shared.mask_bits[0][0][0];
+#pragma unroll 2
+    for (int key = threadIdx.x; key < p.tiles * kPanel; key += kThreads) {
+      bool is_unmasked[kRows];
+#pragma unroll
+      for (int row = 0; row < kRows; ++row) {
+        const bool exists = key < p.key.length && first_row + row < end_row;
+        is_unmasked[row] = exists && p.key_mask[size_t(first_row + row) * p.key.length + key];
+      }
+#pragma unroll
+      for (int row = 0; row < kRows; ++row) {
+        const uint32_t word = __ballot_sync(kAllLanes, is_unmasked[row]);
+        if (lane() == 0) bits[(key / kPanel * kRows + row) * 2 + key / 32 % 2] = word;
+      }
+    }
+    __syncthreads();
+    int tiles = 0;
+#pragma unroll 1
+    for (int i = lane(); i < p.tiles * kRows * 2; i += 32) tiles = bits[i] ? i / (kRows * 2) + 1 : tiles;
+    return __reduce_max_sync(kAllLanes, tiles);
+  }
+
+  static PARAFOLD_INLINE void load_bias(Panel& bias, const uint4*& source) {
+#pragma unroll
+    for (int i = 0; i < 16; i += 4, source += 32) {
+      const uint4 four = __ldg(source);
+      bias.words[i] = four.x, bias.words[i + 1] = four.y, bias.words[i + 2] = four.z, bias.words[i + 3] = four.w;
+    }
+  }
+
+  PARAFOLD_INLINE void attend(Progress<kWidth> (&progress)[kRows], int start, int tiles, bool is_exact) {
+#pragma unroll
+    for (int row = 0; row < kRows; ++row) progress[row] = {{}, {kNoReference, kNoReference}, {}};
+    const int strip = min(first_query / 16 + static_cast<int>(threadIdx.x) / 32, p.strips - 1);
+    const uint4* next_bias = p.bias + ((size_t{blockIdx.z} * p.key.heads + head) * p.strips + strip) * p.tiles * 128 + lane();
+    Panel bias;
+    if constexpr (kHasBias) load_bias(bias, next_bias);
+#pragma unroll 1
+    for (int tile = 0; tile < tiles; ++tile) {
+      const unsigned position = start + tile, stage = position % kStages;
+      shared.tiles.wait_until_full(position);
+#pragma unroll
+      for (int row = 0; row < kRows; ++row) {
+        PanelSums logits;
+        if constexpr (kHasBias) {
+          logits.set<T>(bias, row);
+          if (row == kRows - 1 && tile + 1 < tiles) load_bias(bias, next_bias);
+        }
+        multiply_keys(logits, row, shared_address(shared.keys[stage][row]));
+        commit_products();
+        wait_for_products();
+        pin(logits.sums);
+        if (row > 0) pin(progress[row - 1].output);
+        apply_mask(logits, reinterpret_cast<const uint2*>(shared.mask_bits)[tile * kRows + row]);
+        if (is_exact || tile == 0) raise_reference(progress[row], logits, is_exact ? 0 : kHeadroom);
+        add_values(progress[row], logits, shared_address(shared.values[stage][row]));
+#ifdef ATT_WAIT
+        wait_for_products();
+        pin(progress[row].output);
+#endif
+      }
+      wait_for_products();
+      pin(progress[kRows - 1].output);
+      if (shared.tiles.release(position) && tile + kStages < tiles) copy_tile(tile + kStages, position + kStages);
+    }
+  }
+
+  PARAFOLD_INLINE void multiply_keys(PanelSums& logits, int row, uint32_t tile) const {
+    constexpr int kSteps = (kWidth + 15) / 16;
+    if constexpr (kHasBias) pin(logits.sums);
+#if PARAFOLD_WGMMA && !defined(ATT_RS)
+    if constexpr (kWidth > 8) {  // saves the queries' registers
+      const uint32_t queries = shared_address(shared.queries[row]) + group * Shape::kBytes;
+      begin_products();
+      multiply_shared<T, Keys<kWidth>, kHasBias>(logits.sums, queries, tile, 0);
+      if constexpr (kSteps > 1) multiply_shared<T, Keys<kWidth>>(logits.sums, queries, tile, 1);
+      return;
+    }
+#endif
+    uint32_t query[4 * kSteps];
+#pragma unroll
+    for (int step = 0; step < kSteps; ++step) {
+      const int vector = threadIdx.x / 32 * 16 + lane() % 16, piece = kWidth == 8 ? 0 : 2 * step + lane() / 16;
+      load_four_blocks<false>(query + 4 * step, shared_address(shared.queries[row]) + Shape::at(vector, piece));
+    }
+    if constexpr (kWidth == 8) query[2] = query[3] = 0;
+    pin(query);
+    begin_products();
+    multiply<T, Keys<kWidth>, kHasBias>(logits.sums, query, tile, 0);
+    if constexpr (kSteps > 1) multiply<T, Keys<kWidth>>(logits.sums, query + 4, tile, 1);
+  }
+
+  static PARAFOLD_INLINE void apply_mask(PanelSums& logits, uint2 bits) {
+    if ((bits.x & bits.y) == ~0u) return;
+    const uint32_t own[2] = {bits.x >> 2 * lane_in_quad(), bits.y >> 2 * lane_in_quad()};
+    logits.map([&](float logit, int i, int) { return own[i / 16] >> (i / 4 % 4 * 8 + i % 2) & 1 ? logit : -INFINITY; });
+  }
+
+  static PARAFOLD_INLINE void raise_reference(Progress<kWidth>& progress, PanelSums& logits, float headroom) {
+    float largest[2] = {-INFINITY, -INFINITY}, factor[2];
+    logits.map([&](float logit, int, int query) { return largest[query] = fmaxf(largest[query], logit), logit; });
+#pragma unroll
+    for (int query = 0; query < 2; ++query) {
+      const float reference = fmaxf(progress.reference[query], fmaf(quad_max(largest[query]), kLog2E, headroom));
+      factor[query] = fast_exp2(progress.reference[query] - reference);
+      progress.reference[query] = reference;
+      progress.total[query] *= factor[query];
+    }
+#pragma unroll
+    for (int i = 0; i < kWidth / 2; ++i) progress.output[i] *= factor[i / 2 % 2];
+  }
+
+  // Leaves its product running.
+  static PARAFOLD_INLINE void add_values(Progress<kWidth>& progress, PanelSums& logits, uint32_t tile) {
+    logits.map([&](float logit, int, int query) { return fast_exp2(fmaf(logit, kLog2E, -progress.reference[query])); });
+    Panel weights = logits.pack<T>();
+    // A product with ones sums the weights as they were rounded, over the whole quad, in an eighth of the instructions.
+    const uint32_t ones[2] = {T::kOnes, T::kOnes};
+    float totals[4] = {progress.total[0], 0, progress.total[1], 0};
+#pragma unroll
+    for (int step = 0; step < 4; ++step) multiply_block<T>(totals, weights.words + 4 * step, ones);
+    progress.total[0] = totals[0], progress.total[1] = totals[2];
+    pin(weights.words);
+    pin(progress.output);
+    begin_products();
+#pragma unroll
+    for (int step = 0; step < 4; ++step) multiply<T, Values<kWidth>>(progress.output, weights.words + 4 * step, tile, step);
+    commit_products();
+  }
+
+  // By way of the warp's own queries in shared memory, so that every lane stores 16 bytes.
+  PARAFOLD_INLINE void write_output(int row, const Progress<kWidth>& progress) const {
+    const int warp_start = threadIdx.x / 32 * 16;
+#pragma unroll
+    for (int i = 0; i < kWidth / 4; ++i) {
+      const float total = progress.total[i % 2], scale = total == 0 ? 0 : __fdividef(1, total);
+      char* piece = shared.queries[row] + Shape::at(warp_start + quad() + i % 2 * 8, i / 2);
+      reinterpret_cast<uint32_t*>(piece)[lane_in_quad()] =
+          T::pack(progress.output[2 * i] * scale, progress.output[2 * i + 1] * scale);
+    }
+    __syncwarp();
+    for (int i = lane(); i < 16 * Shape::kPieces; i += 32) {
+      const int vector = warp_start + i / Shape::kPieces, piece = i % Shape::kPieces;
+      if (first_row + row >= end_row || first_query + vector >= p.key.length) continue;
+      const size_t query = size_t(first_row + row) * p.key.length + first_query + vector;
+      reinterpret_cast<uint4*>(p.output + (query * p.key.heads + head) * kWidth)[piece] =
+          *reinterpret_cast<const uint4*>(shared.queries[row] + Shape::at(vector, piece));
+    }
+  }
+};
+
+template <class T, int kWidth, bool kHasBias>
+__global__ void __launch_bounds__(kThreads, kBlocksPerSm) attention_kernel(const __grid_constant__ Problem<kWidth> problem) {
+  extern __shared__ __align__(1024) char shared[];
+  Attention<T, kWidth, kHasBias>(problem, shared).run();
+}
+
+template <class T, int kWidth, bool kHasBias>
+cudaError_t launch_attention(const Call& call) {
+  Problem<kWidth> p{};
+  for (const cudaError_t status :
+       {p.query.describe(call.inputs[0]), p.key.describe(call.inputs[1]), p.value.describe(call.inputs[2])}) {
+    if (status != cudaSuccess) return status;
+  }
+  const int batches = kHasBias ? call.inputs[4].count(4) : 1;  // more than one under vmap
+  p.key_mask = call.inputs[3].as<uint8_t>(), p.bias = call.inputs[4].as<uint4>(), p.output = call.outputs[0].as();
+  p.rows = p.key.rows / batches, p.strips = (p.key.length + 15) / 16, p.tiles = (p.key.length + kPanel - 1) / kPanel;
+  const dim3 blocks(kNeighbours * p.key.heads * ((p.key.length + kQueries - 1) / kQueries),
+                    (p.rows + kRows * kNeighbours - 1) / (kRows * kNeighbours), batches);
+  const int shared_bytes = Attention<T, kWidth, kHasBias>::shared_bytes(p.tiles);
+  return launch(attention_kernel<T, kWidth, kHasBias>, call, blocks, kThreads, shared_bytes, p);
+}
+
+template <class T, bool kHasBias>
+cudaError_t choose_width(const Call& call) {
+  switch (call.inputs[0].dim(-1)) {
+    case 8: return launch_attention<T, 8, kHasBias>(call);
+    case 16: return launch_attention<T, 16, kHasBias>(call);
+    case 32: return launch_attention<T, 32, kHasBias>(call);
+    default: return cudaErrorNotSupported;
+  }
+}
+
+}  // namespace
+
+// Inputs: query, key, value, key mask, and perhaps the bias.
+cudaError_t attention(const Call& call) {
+  const bool has_bias = call.input_count == 5;
+  if (call.inputs[0].is_half) return has_bias ? choose_width<Half, true>(call) : choose_width<Half, false>(call);
+  return has_bias ? choose_width<Bfloat16, true>(call) : choose_width<Bfloat16, false>(call);
+}
+
+}  // namespace parafold

@@ -1,0 +1,158 @@
+// One matrix product for all kernels: sums[64 x N] += a[64 x 16] b[16 x N], by a group of four warps, with `a` in
+// registers and `b` in shared memory. Hopper (sm_90a) uses wgmma; Ampere and all others use mma.sync.
+//
+// Both keep registers alike. A warp has 16 rows, and quad q holds rows q (r = 0) and q + 8 (r = 1). Of each block n
+// of 8 columns, lane t of the quad holds columns 2t and 2t + 1: as word 2n + r of `a`, or as sums 4n + 2r and the next.
+#pragma once
+
+#include "numbers.cuh"
+
+#if defined(__CUDA_ARCH_FEAT_SM90_ALL)
+#define PARAFOLD_WGMMA 1
+#else
+#define PARAFOLD_WGMMA 0
+#endif
+
+namespace parafold {
+
+constexpr int kGroupThreads = 128;
+constexpr int kGroupRows = 64;
+
+// A layout of `b` has:
+//   kTransposed             whether 16 contiguous bytes run along N, not along K
+//   offset(k, n, row)       the byte offset of one such run, in the 8 x 8 block (k, n)
+//   kStrideK, kStrideN, kSwizzle   the same as the fields of a wgmma descriptor
+
+template <bool kTransposed>
+PARAFOLD_INLINE void load_four_blocks(uint32_t* words, uint32_t address) {
+#define PARAFOLD_LDMATRIX(suffix)                                                   \
+  asm volatile("ldmatrix.sync.aligned.m8n8.x4" suffix ".shared.b16 {%0, %1, %2, %3}, [%4];" \
+               : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3])     \
+               : "r"(address)                                                       \
+               : "memory")
+  if constexpr (kTransposed) {
+    PARAFOLD_LDMATRIX(".trans");
+  } else {
+    PARAFOLD_LDMATRIX("");
+  }
+#undef PARAFOLD_LDMATRIX
+}
+
+// sums[16 x 8] += a[16 x 16] b[16 x 8], by one warp and all in registers.
+template <class T, bool kAdds = true>
+PARAFOLD_INLINE void multiply_block(float* sums, const uint32_t* a, const uint32_t* b) {
+  if constexpr (!kAdds) sums[0] = sums[1] = sums[2] = sums[3] = 0;
+#define PARAFOLD_MMA(types)                                                                        \
+  asm("mma.sync.aligned.m16n8k16.row.col.f32." types ".f32 "                                       \
+      "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"                            \
+      : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])                                 \
+      : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]))
+  if constexpr (T::kIsHalf) {
+    PARAFOLD_MMA("f16.f16");
+  } else {
+    PARAFOLD_MMA("bf16.bf16");
+  }
+#undef PARAFOLD_MMA
+}
+
+// Ties registers to this point of the program, since the compiler does not know that wgmma is asynchronous.
+template <int kCount>
+PARAFOLD_INLINE void pin(float (&sums)[kCount]) {
+#pragma unroll
+  for (int i = 0; i < kCount; ++i) asm volatile("" : "+f"(sums[i])::"memory");
+}
+
+template <int kCount>
+PARAFOLD_INLINE void pin(uint32_t (&words)[kCount]) {
+#pragma unroll
+  for (int i = 0; i < kCount; ++i) asm volatile("" : "+r"(words[i])::"memory");
+}
+
+#if PARAFOLD_WGMMA
+
+// Pin the operands, begin, multiply any number of times, commit, wait, and pin the sums.
+PARAFOLD_INLINE void begin_products() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
+PARAFOLD_INLINE void commit_products() { asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory"); }
+PARAFOLD_INLINE void wait_for_products() { asm volatile("wgmma.wait_group.sync.aligned 0;" ::: "memory"); }
+
+#define PARAFOLD_SUMS_4(i) "+f"(sums[i]), "+f"(sums[i + 1]), "+f"(sums[i + 2]), "+f"(sums[i + 3])
+#define PARAFOLD_SUMS_8(i) PARAFOLD_SUMS_4(i), PARAFOLD_SUMS_4(i + 4)
+#define PARAFOLD_SUMS_16(i) PARAFOLD_SUMS_8(i), PARAFOLD_SUMS_8(i + 8)
+#define PARAFOLD_32_OPERANDS                                                                              \
+  "{%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15, %16, %17, %18, %19, %20, %21, " \
+  "%22, %23, %24, %25, %26, %27, %28, %29, %30, %31}"
+#define PARAFOLD_WGMMA_OF(types, shape, operands, ...)                                                 \
+  asm volatile("wgmma.mma_async.sync.aligned." shape ".f32." types " " operands ";"                    \
+               : __VA_ARGS__                                                                           \
+               : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(descriptor), "n"(int{kAdds}),         \
+                 "n"(int{Layout::kTransposed}))
+#define PARAFOLD_WGMMA_SHAPE(...)                  \
+  if constexpr (T::kIsHalf) {                      \
+    PARAFOLD_WGMMA_OF("f16.f16", __VA_ARGS__);     \
+  } else {                                         \
+    PARAFOLD_WGMMA_OF("bf16.bf16", __VA_ARGS__);   \
+  }
+
+template <class Layout>
+PARAFOLD_INLINE uint64_t describe(uint32_t matrix, int step) {
+  constexpr uint64_t kHigh = uint64_t{Layout::kStrideN / 16} << 32 | uint64_t{Layout::kSwizzle} << 62;
+  return kHigh | (matrix / 16 + Layout::offset(2 * step, 0, 0) / 16 + (Layout::kStrideK / 16 << 16));
+}
+
+// `step` counts along K in sixteens. Without kAdds, the product replaces the sums.
+template <class T, class Layout, bool kAdds = true, int kCount>
+PARAFOLD_INLINE void multiply(float (&sums)[kCount], const uint32_t* a, uint32_t b, int step) {
+  const uint64_t descriptor = describe<Layout>(b, step);
+  if constexpr (kCount == 4) {
+    PARAFOLD_WGMMA_SHAPE("m64n8k16", "{%0, %1, %2, %3}, {%4, %5, %6, %7}, %8, %9, 1, 1, %10", PARAFOLD_SUMS_4(0))
+  } else if constexpr (kCount == 8) {
+    PARAFOLD_WGMMA_SHAPE("m64n16k16", "{%0, %1, %2, %3, %4, %5, %6, %7}, {%8, %9, %10, %11}, %12, %13, 1, 1, %14",
+                         PARAFOLD_SUMS_8(0))
+  } else if constexpr (kCount == 16) {
+    PARAFOLD_WGMMA_SHAPE("m64n32k16",
+                         "{%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15}, "
+                         "{%16, %17, %18, %19}, %20, %21, 1, 1, %22",
+                         PARAFOLD_SUMS_16(0))
+  } else {
+    static_assert(kCount == 32);
+    PARAFOLD_WGMMA_SHAPE("m64n64k16", PARAFOLD_32_OPERANDS ", {%32, %33, %34, %35}, %36, %37, 1, 1, %38",
+                         PARAFOLD_SUMS_16(0), PARAFOLD_SUMS_16(16))
+  }
+}
+
+// With the group's `a` in shared memory too, in the same layout as `b`.
+template <class T, class Layout, bool kAdds = true>
+PARAFOLD_INLINE void multiply_shared(float (&sums)[32], uint32_t a, uint32_t b, int step) {
+#define PARAFOLD_WGMMA_SHARED(types)                                                                            \
+  asm volatile("wgmma.mma_async.sync.aligned.m64n64k16.f32." types " " PARAFOLD_32_OPERANDS ", %32, %33, %34, 1, 1, 0, 0;" \
+               : PARAFOLD_SUMS_16(0), PARAFOLD_SUMS_16(16)                                                      \
+               : "l"(describe<Layout>(a, step)), "l"(describe<Layout>(b, step)), "n"(int{kAdds}))
+  if constexpr (T::kIsHalf) {
+    PARAFOLD_WGMMA_SHARED("f16.f16");
+  } else {
+    PARAFOLD_WGMMA_SHARED("bf16.bf16");
+  }
+}
+
+#else
+
+PARAFOLD_INLINE void begin_products() {}
+PARAFOLD_INLINE void commit_products() {}
+PARAFOLD_INLINE void wait_for_products() {}
+
+template <class T, class Layout, bool kAdds = true, int kCount>
+PARAFOLD_INLINE void multiply(float (&sums)[kCount], const uint32_t* a, uint32_t b, int step) {
+  constexpr int kBlocks = kCount / 4;
+#pragma unroll
+  for (int n = 0; n < kBlocks; n += 2) {
+    uint32_t words[4];
+    const int block = kBlocks > 1 ? n + lane() / 16 : 0;
+    load_four_blocks<Layout::kTransposed>(words, b + Layout::offset(2 * step + lane() / 8 % 2, block, lane() % 8));
+    multiply_block<T, kAdds>(sums + 4 * n, a, words);
+    if constexpr (kBlocks > 1) multiply_block<T, kAdds>(sums + 4 * n + 4, a, words + 2);
+  }
+}
+
+#endif
+
+}  // namespace parafold
