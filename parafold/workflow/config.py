@@ -51,7 +51,7 @@ def config_schema() -> dict[str, Any]:
 
 def read_config(given: Mapping[str, Any]) -> Config:
     """Check Snakemake's `config`. A key set to null is unset; with nothing to predict, the example is run."""
-    values = {key: str(v) if isinstance(v, datetime.date) else v for key, v in given.items()}
+    values = {key: _as_typed_in_a_shell(value) for key, value in given.items()}
     _check_keys_and_types(values)
     if "input" in values and values["input"] in (None, "", []) and not values.get("protein_lists"):
         raise UsageError("The config key 'input' is empty. Name a file or folder, or leave it out to run the example.")
@@ -68,6 +68,15 @@ def read_config(given: Mapping[str, Any]) -> Config:
         raise UsageError(f"In the config: {error}.") from error
     flags.mark_as_parsed()
     return Config(_input_paths(values.get("input", [])), flags)
+
+
+def _as_typed_in_a_shell(value: Any) -> Any:
+    """YAML makes dates of what a flag takes as text, and leaves `~` as it is."""
+    if isinstance(value, list):
+        return [_as_typed_in_a_shell(item) for item in value]
+    if isinstance(value, str) and value.startswith("~/"):
+        return str(Path(value).expanduser())
+    return str(value) if isinstance(value, datetime.date) else value
 
 
 def _check_keys_and_types(values: dict[str, Any]) -> None:

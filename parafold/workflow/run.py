@@ -28,8 +28,8 @@ from parafold.workflow.jobs import RUNS, Job, Stage, marker_pattern, read_job, w
 from parafold.workflow.pending import find_pending
 from parafold.workflow.plan import Planner
 from parafold.workflow.stamps import predict_settings
-from parafold.workflow.status import Planned, write_planned
-from parafold.workflow.summary import describe_plan, raise_if_incomplete
+from parafold.workflow.status import Planned, features_have_failed, write_planned
+from parafold.workflow.summary import describe_plan, raise_if_incomplete, warn_of_large_targets
 
 log = logging.getLogger(__name__)
 
@@ -77,6 +77,8 @@ class Run(RunOnNode):
     def __init__(self, config: Mapping[str, Any], workflow: Any) -> None:
         self._workflow = workflow
         self._config = read_config(config)
+        # Snakemake would repeat --config, unsafely quoted, in each cluster job's command. Jobs have no use for it.
+        workflow.config_settings.config_args = []
         self._flags, self._output_dir = self._config.flags, self._config.output_dir
         # A run's markers have paths of their own, so a killed run leaves no lock or incomplete file in the way.
         self._name = f"{time.strftime('%Y%m%d-%H%M%S')}-{uuid.uuid4().hex[:6]}"
@@ -88,13 +90,12 @@ class Run(RunOnNode):
             log.warning("Only the features can be made: %s", error)
         self._weights = self._flags.weights or str(weights_cache())
         settings = predict_settings(self._config.arguments("predict"), self._weights)
-        self._target_count, pending = find_pending(self._config, settings)
-        self._families = {work.family for work in pending if work.family}
-        self._gpus = visible_gpus(self._flags.device) if pending else []
+        self._target_count, self._pending = find_pending(self._config, settings)
+        self._gpus = visible_gpus(self._flags.device) if self._pending else []
         if workflow.resource_settings.nodes is None and workflow.global_resources.get("gpu").value is None:
             workflow.register_resource("gpu", max(1, len(self._gpus)))  # on one machine: a job per GPU, or one in all
-        self.jobs = {job.marker: job for job in Planner(self._config, self._name, len(self._gpus)).plan(pending)}
-        log.info("%s", describe_plan(self._target_count, pending))
+        self.jobs = {job.marker: job for job in Planner(self._config, self._name, len(self._gpus)).plan(self._pending)}
+        log.info("%s", describe_plan(self._target_count, self._pending))
 
     def final_markers(self) -> list[str]:
         return [marker for marker, job in self.jobs.items() if job.stage == "predict"]
@@ -119,6 +120,8 @@ class Run(RunOnNode):
         with _as_the_cli():
             markers = {str(path) for job in self._workflow.dag.needrun_jobs() for path in job.output}
             wanted = [job for marker, job in self.jobs.items() if marker in markers]
+            if not self._workflow.local_exec:
+                _check_working_directory()
             writable_output_dir(self._flags)
             self._hold_output_dir()
             if any(job.stage == "predict" for job in wanted):
@@ -159,8 +162,10 @@ class Run(RunOnNode):
             report = inspect_hardware(self._flags.device)  # as `parafold doctor` does
             raise_if_failed(report)
             log.info("Predictions will run on the %s.", report.hardware.platform.upper())
+            if report.hardware.gpus and not self._flags.unified_memory:
+                warn_of_large_targets(self._pending, report.hardware.gpus[0].total_bytes)
         settings = predict.read_settings(self._flags)  # downloads the official weights if they are wanted
-        for family in self._families:
+        for family in {work.family for work in self._pending if work.family}:
             settings.checkpoints(family)
 
     def _note_plan(self) -> None:
@@ -173,21 +178,32 @@ class Run(RunOnNode):
         }
         write_planned(self._output_dir, Planned(self._name, **items))
         forget_dead_processes(self._output_dir)
-        for name in items["predict"]:
-            with suppress(OSError):
-                clear_failure(self._output_dir / name)
+        for work in self._pending:
+            if work.features_key or not features_have_failed(self._output_dir / work.name):
+                with suppress(OSError):
+                    clear_failure(self._output_dir / work.name)
+
+
+def _check_working_directory() -> None:
+    """Snakemake puts its path into each cluster job's command, with quoting that a shell sees through."""
+    if unsafe := sorted(set(str(Path.cwd())).intersection("'\"$`\\\n")):
+        raise UsageError(
+            f"Snakemake cannot submit jobs from {Path.cwd()}, whose path has {unsafe[0]!r}. "
+            "Start it in another folder; the input and output_dir may stay here."
+        )
 
 
 @contextmanager
 def _as_the_cli() -> Iterator[None]:
     """Log, and end at an error with its one line and its status, where Snakemake would print a traceback."""
     logger = logging.getLogger("parafold")
-    if not logger.handlers:
-        logger.addHandler(logging.StreamHandler(sys.stderr))
-        logger.setLevel(logging.INFO)
-        logger.propagate = False
+    handler = logging.NullHandler() if logger.handlers else logging.StreamHandler(sys.stderr)
+    logger.addHandler(handler)
+    logger.setLevel(logging.INFO)
     try:
         yield
     except ParafoldError as error:
         print(f"parafold: error: {error}", file=sys.stderr)
         sys.exit(error.exit_code)
+    finally:
+        logger.removeHandler(handler)

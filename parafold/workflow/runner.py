@@ -17,6 +17,7 @@ from parafold.workflow import stamps
 from parafold.workflow.command import Outcome, run_parafold
 from parafold.workflow.gpus import claim_gpu
 from parafold.workflow.jobs import MAX_TRIES, Item, Job, read_job
+from parafold.workflow.status import features_have_failed
 
 
 class Runner:
@@ -83,9 +84,11 @@ class Runner:
 
     def _is_ready(self, item: Item) -> bool:
         """Where building the features failed, the folder may still hold those of an earlier sequence."""
-        if self._job.stage != "predict" or not item.features_key:
+        if self._job.stage != "predict":
             return True
-        return stamps.is_current(self._output_dir / item.name, "features", item.features_key)
+        if item.features_key:
+            return stamps.is_current(self._output_dir / item.name, "features", item.features_key)
+        return not features_have_failed(self._output_dir / item.name)
 
     def _is_done(self, item: Item) -> bool:
         """At an earlier attempt of this job."""

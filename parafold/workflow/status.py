@@ -48,6 +48,15 @@ def read_statuses(output_dir: Path) -> list[TargetStatus]:
     return [_status(output_dir / name, planned, running.get(name)) for name in names]
 
 
+def features_have_failed(folder: Path) -> bool:
+    """If so, any features in the folder are those of an earlier sequence or setting."""
+    try:
+        failure = read_failure(folder)
+    except ArtifactError:
+        return False
+    return failure is not None and failure.stage in ("search", "features")
+
+
 def _status(folder: Path, planned: Planned, running_stage: str | None) -> TargetStatus:
     try:
         failure = read_failure(folder)

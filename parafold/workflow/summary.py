@@ -1,23 +1,35 @@
 """What a run says at its start and its end: which targets it will work on, and which have no result and why."""
 
+import logging
 from pathlib import Path
 
 from parafold.artifacts.failures import Failure, read_failure
 from parafold.artifacts.files import read_json
 from parafold.cli.common import failure_table
 from parafold.errors import ArtifactError, BatchError
+from parafold.memory import GIB, estimate_gpu_bytes
 from parafold.workflow.jobs import Job
 from parafold.workflow.pending import Work
 from parafold.workflow.stamps import read_stamp
+
+log = logging.getLogger(__name__)
 
 _NAMED = 10
 
 
 def describe_plan(target_count: int, pending: list[Work]) -> str:
-    names = [work.name for work in pending]
-    named = ", ".join(names[:_NAMED]) + (f" and {len(names) - _NAMED} more" if len(names) > _NAMED else "")
-    to_do = f" To do: {named}." if names else ""
-    return f"{target_count - len(names)} of {target_count} targets are up to date.{to_do}"
+    to_do = f" To do: {_named(pending)}." if pending else ""
+    return f"{target_count - len(pending)} of {target_count} targets are up to date.{to_do}"
+
+
+def warn_of_large_targets(pending: list[Work], gpu_bytes: int) -> None:
+    """Said before the searches, since the prediction that fails may be hours away."""
+    if large := [work for work in pending if 0 < gpu_bytes < estimate_gpu_bytes(work.length)]:
+        log.warning(
+            "The GPU's %.0f GiB may be too little for %s. Use a larger GPU, residue ranges, or unified_memory=true.",
+            gpu_bytes / GIB,
+            _named(large),
+        )
 
 
 def raise_if_incomplete(jobs: list[Job], target_count: int) -> None:
@@ -43,6 +55,11 @@ def raise_if_incomplete(jobs: list[Job], target_count: int) -> None:
     if lines:
         advice = f"The logs are in {jobs[0].log_path.parent}. The same command again redoes only what is missing."
         raise BatchError("\n".join([*lines, advice]))
+
+
+def _named(works: list[Work]) -> str:
+    names = ", ".join(work.name for work in works[:_NAMED])
+    return names + (f" and {len(works) - _NAMED} more" if len(works) > _NAMED else "")
 
 
 def _read_marker(job: Job) -> dict[str, str] | None:

@@ -66,6 +66,7 @@ class Harness:
         workflow = SimpleNamespace(
             is_main_process=True,
             local_exec=local,
+            config_settings=SimpleNamespace(),
             resource_settings=SimpleNamespace(nodes=None if local else 100, cores=8),
             execution_settings=SimpleNamespace(retries=retries),
             global_resources=SimpleNamespace(get=lambda name: SimpleNamespace(value=limits.get(name))),

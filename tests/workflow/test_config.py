@@ -1,4 +1,5 @@
 import datetime
+from pathlib import Path
 
 import pytest
 import yaml
@@ -34,7 +35,7 @@ def test_values_reach_their_stage_as_flags_that_parse_back():
             "num_recycles": 0,
             "max_template_date": datetime.date(2021, 9, 30),
             "write_features_pkl": True,
-            "msa_paths": ["with, comma.a3m", "it's"],
+            "msa_paths": ["with, comma.a3m", "~/it's"],
         }
     )
     assert config.inputs == ["a.fasta", "b.csv"]
@@ -42,7 +43,7 @@ def test_values_reach_their_stage_as_flags_that_parse_back():
     flags = command_flags("features")
     flags(["features", *config.arguments("features")])
     assert (flags.max_template_date, flags.write_features_pkl) == ("2021-09-30", True)
-    assert flags.msa_paths == ["with, comma.a3m", "it's"]
+    assert flags.msa_paths == ["with, comma.a3m", str(Path.home() / "it's")]
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,7 @@ from types import SimpleNamespace
 import pytest
 
 from parafold.errors import HardwareError
+from parafold.hardware.report import Gpu, Hardware
 from parafold.memory import bucket_length
 from parafold.protein.alphabet import RESIDUES
 from parafold.workflow import run
@@ -73,7 +74,7 @@ def test_only_predictions_go_to_the_gpu_partition(harness):
 @pytest.fixture
 def two_gpus(monkeypatch):
     monkeypatch.setattr(run, "visible_gpus", lambda device: ["GPU-a", "GPU-b"])
-    report = SimpleNamespace(checks=(), hardware=SimpleNamespace(platform="gpu"))
+    report = SimpleNamespace(checks=(), hardware=Hardware("gpu", (Gpu("T4", total_bytes=16 * 2**30),) * 2))
     monkeypatch.setattr(run, "inspect_hardware", lambda device: report)
 
 
@@ -87,12 +88,26 @@ def test_one_machine_runs_a_job_per_gpu_each_on_its_own(harness, two_gpus):
         assert (one, other) == ({"CUDA_VISIBLE_DEVICES": "GPU-a"}, {"CUDA_VISIBLE_DEVICES": "GPU-b"})
 
 
+def test_a_target_too_large_for_the_gpu_is_named_before_the_searches(harness, two_gpus, caplog):
+    harness.write(small=protein(60), huge=protein(5000))
+    harness.plan(local=True)[0].start()
+    assert "16 GiB may be too little for huge." in caplog.text
+
+
 def test_a_cluster_keeps_the_choice_of_gpu(harness, two_gpus):
     harness.write(a=protein(60))
     planned, jobs = harness.plan()
     planned.start()
     assert harness.limits == {}
     assert read_job(jobs[-1].marker).gpus == []
+
+
+def test_no_job_is_submitted_from_a_folder_that_snakemake_would_misquote(harness, tmp_path, monkeypatch, capsys):
+    harness.write(a=protein(30))
+    (tmp_path / "$(date)").mkdir()
+    monkeypatch.chdir(tmp_path / "$(date)")
+    assert harness.run(input="../in.fasta", data_dir="../db") == 2
+    assert "whose path has '$'" in capsys.readouterr().err
 
 
 def test_the_hardware_gate_precedes_any_search_on_one_machine_only(harness, monkeypatch, capsys):

@@ -93,6 +93,16 @@ def test_the_stages_run_apart_from_the_copied_folder_alone(harness):
     assert harness.plan()[1] == []
 
 
+def test_alphafolds_pickles_and_own_alignments_need_no_search(harness):
+    Path("a.a3m").write_text(f">query\n{A}\n>hit\n{A[:-1]}-\n")
+    assert harness.run(input="a.a3m", until="features", output_dir="old", write_features_pkl=True) == 0
+    assert harness.commands == [("features", ["a"])]
+    Path("old/a/features.npz").unlink()
+    assert harness.run(input="old") == 0
+    assert harness.commands == [("predict", ["a"])]
+    assert harness.plan(input="old")[1] == []
+
+
 def test_a_failed_target_stops_no_other_and_is_not_retried(harness, capsys):
     harness.write(a=A, b=B, c=C)
     harness.faults["b"] = PredictionError("The coordinates are not finite.")
@@ -129,6 +139,8 @@ def test_a_failed_search_is_named_and_old_features_are_not_predicted(finished, m
     assert finished.run() == 11
     assert "b  search    jackhmmer ran out of scratch space." in capsys.readouterr().err
     assert finished.worked_on("predict") == ["ab"]
+    assert finished.run(input="results", random_seed=7) == 11
+    assert finished.worked_on("predict") == ["a", "ab"]
     assert states()["b"] == ("failed", "search")
 
 

@@ -149,10 +149,14 @@ wait $workflow
 
 
 @pytest.mark.slow
-def test_the_example_runs_through_slurm_and_a_cancelled_job_is_retried(repository, require, tmp_path_factory):
+def test_the_example_runs_through_slurm_and_a_cancelled_job_is_retried(
+    repository, require, tmp_path_factory, monkeypatch
+):
     require(all(map(shutil.which, ("slurmctld", "munged", "unshare", "ip"))), "needs Slurm: see .ci/install-workflow")
     require(subprocess.run(["unshare", "--net", "true"], check=False).returncode == 0, "needs root, for namespaces")
     state, output = tmp_path_factory.mktemp("slurm"), Path(AWKWARD)
+    (work := Path("my work")).mkdir()
+    monkeypatch.chdir(work)
     Path("cluster.yaml").write_text("cpu_partition: cpu\ngpu_partition: gpu\ngpu_type: mock\n")
     command = [
         *SNAKEMAKE,
@@ -171,7 +175,7 @@ def test_the_example_runs_through_slurm_and_a_cancelled_job_is_retried(repositor
     assert states(output) == {"cytochrome_c": "done", "hemoglobin": "done"}
     assert len(json.loads((output / "hemoglobin/ranking_debug.json").read_text())["order"]) == 2
     assert (state / "interfaces.txt").read_text().split() == ["lo"]
-    assert not list(Path().rglob("hacked"))
+    assert not list(Path("..").rglob("hacked"))
     jobs = [line.split() for line in (state / "jobs.txt").read_text().splitlines()]
     placed = sorted((comment.split("_")[1], partition, ended, gpus) for comment, partition, ended, _, _, gpus in jobs)
     assert placed == [
