@@ -61,6 +61,7 @@ def define_stage_flags(flags: absl_flags.FlagValues) -> None:
     text("template_dir", None, "Your mmCIF or PDB files as templates. They replace an automatic template search.")
     text("max_template_date", None, "Latest release date of a template, as YYYY-MM-DD. No limit unless given.")
     switch("write_features_pkl", False, "Also write AlphaFold's features.pkl.")
+    switch("write_msas", False, "Also write the searches' alignments, as in AlphaFold's msas folder.")
     absl_flags.DEFINE_integer(
         "cpus", None, "Cores to search with. All that the job may use, unless given.", lower_bound=1, flag_values=flags
     )
@@ -81,9 +82,11 @@ def read_settings(flags: absl_flags.FlagValues) -> Settings:
     if not _is_web_address(flags.msa_server_url):
         raise UsageError(f"--msa_server_url {flags.msa_server_url!r} is not an http:// or https:// address.")
     folders = ("data_dir", "template_dir", "search_cache_dir", "scratch_dir")
-    plain = ("db_preset", "msa_mode", "use_precomputed_msas", "pair_mode", "template_search", "write_features_pkl")
+    plain = ("db_preset", "msa_mode", "use_precomputed_msas", "pair_mode", "template_search", "cpus")
     given = {name: Path(values[name]).expanduser() for name in folders if values[name]}
-    given |= {name: values[name] for name in (*plain, "cpus", "cached_only") if values.get(name)}
+    given |= {
+        name: values[name] for name in (*plain, "cached_only", "write_features_pkl", "write_msas") if values.get(name)
+    }
     return Settings(
         database_paths={f.flag: Path(values[f.flag]).expanduser() for f in LAYOUTS.values() if values[f.flag]},
         binary_paths={name: path for name in PACKAGES if (path := values[f"{name}_binary_path"])},

@@ -59,7 +59,7 @@ def parse_stockholm(lines: Iterable[tuple[int, str]], source: str, max_rows: int
 
 
 def format_stockholm(alignment: Alignment) -> str:
-    """One block, whose RF line marks the query's columns. Rows are named by their numbers."""
+    """One block, whose RF line marks the query's columns."""
     length = len(alignment.query)
     insertions = [_insertions(row) for row in alignment.rows]
     room = np.zeros(length + 1, int)  # before each column, and after the last
@@ -77,8 +77,15 @@ def format_stockholm(alignment: Alignment) -> str:
             letters[start : start + len(residues)] = np.frombuffer(residues.upper().encode("ascii"), np.uint8)
         return letters.tobytes().decode("ascii")
 
-    rows = [f"{i} {spread(text, insertions[i], '-')}" for i, text in enumerate(alignment.aligned)]
-    return "\n".join(["# STOCKHOLM 1.0", "", *rows, f"#=GC RF {spread('x' * length, [], '.')}", "//", ""])
+    rows, descriptions = {}, []
+    for number, (header, aligned) in enumerate(zip(alignment.headers, alignment.aligned, strict=True)):
+        name, *description = header.split(None, 1) or [""]
+        if name in rows or not name[:1].isalnum():
+            name = f"{name if name in rows else 'row'}/{number}"
+        rows[name] = f"{name} {spread(aligned, insertions[number], '-')}"
+        descriptions += [f"#=GS {name} DE {text}" for text in description]
+    marks = f"#=GC RF {spread('x' * length, [], '.')}"
+    return "\n".join(["# STOCKHOLM 1.0", "", *descriptions, "", *rows.values(), marks, "//", ""])
 
 
 def _insertions(row: str) -> list[tuple[int, str]]:

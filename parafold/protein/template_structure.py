@@ -36,6 +36,7 @@ class TemplateChain:
     name: str  # the author's
     sequence: str  # with the residues that were not observed
     residues: dict[int, gemmi.Residue]  # the observed ones, by place in the sequence
+    owner: gemmi.Structure  # the residues point into its memory
 
     @cached_property
     def atoms(self) -> tuple[Float32[np.ndarray, "residues 37 3"], Bool[np.ndarray, "residues 37"]]:
@@ -136,7 +137,7 @@ def _protein_chains(structure: gemmi.Structure) -> Iterator[TemplateChain]:
             else:
                 residues = _unlisted_residues(span)
                 names = [residues[place].name if place in residues else "UNK" for place in range(max(residues) + 1)]
-            yield TemplateChain(name, "".join(map(_letter, names)), residues)
+            yield TemplateChain(name, "".join(map(_letter, names)), residues, structure)
 
 
 def _listed_residues(span: gemmi.ResidueSpan, names: list[str]) -> dict[int, gemmi.Residue]:

@@ -34,7 +34,7 @@ class HhsuiteSearch:
 
     @property
     def name(self) -> str:
-        return "_".join(database.name for database in self.databases)
+        return self.databases[0].name
 
     @property
     def identity(self) -> dict[str, Any]:

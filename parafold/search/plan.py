@@ -10,7 +10,8 @@ from parafold.presets import Family
 from parafold.protein.target import Region, Target
 from parafold.search.engine import Query, Search
 from parafold.search.fingerprint import digest, fingerprint_if_readable
-from parafold.search.own_files import files_by_sequence, precomputed_files
+from parafold.search.msas_folder import MSAS_DIR, precomputed_files
+from parafold.search.own_files import files_by_sequence
 from parafold.search.own_templates import OwnTemplates
 from parafold.search.server import ServerSearch
 from parafold.search.settings import Settings
@@ -77,14 +78,15 @@ class Planner:
             log.warning("%s: no file of --msa_paths has the query %s...", target.name, protein[:20])
         precomputed = {}
         if self.settings.use_precomputed_msas and self._output_dir:
-            msas_dir = self._output_dir / target.name / "msas"
+            msas_dir = self._output_dir / target.name / MSAS_DIR
             precomputed = precomputed_files(msas_dir, protein, is_only_chain=len(target.distinct_chains) == 1)
             if not precomputed:
-                log.warning(
-                    "%s: %s has no alignments for %s..., so it is searched.", target.name, msas_dir, protein[:20]
-                )
+                log.info("%s: %s has no alignments for %s..., so it is searched.", target.name, msas_dir, protein[:20])
         pairing = self.sources.pairing(precomputed) if pairs else None
-        return ChainPlan(protein, region, self.sources.unpaired(precomputed), (pairing,) if pairing else ())
+        unpaired = self.sources.unpaired(precomputed)
+        if pairs and self.settings.pair_mode == "paired":
+            unpaired = unpaired[:1]  # for the template search
+        return ChainPlan(protein, region, unpaired, (pairing,) if pairing else ())
 
     def request(self, plan: Plan) -> dict[str, Any]:
         """JSON, free of paths: features are up to date if they were made for the same request."""

@@ -43,3 +43,4 @@ class Settings:
     scratch_dir: Path | None = None
     cached_only: bool = False
     write_features_pkl: bool = False
+    write_msas: bool = False

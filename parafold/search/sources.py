@@ -123,22 +123,25 @@ class Sources:
         if not locate("mmcif_files", settings):
             log.warning("No templates are used: there is no %s.", LAYOUTS["mmcif_files"].path)
             return "none"
-        if family == "monomer" and locate("pdb70", settings):
-            try:
-                open_database("pdb70", settings)
-                require_program("hhsearch", settings, "pdb70")
-                return "hhsearch"
-            except SearchError as obstacle:
-                if "hhsearch" in settings.binary_paths or not locate("pdb_seqres", settings):
-                    if "hhsearch" in settings.binary_paths or LAYOUTS["pdb70"].flag in settings.database_paths:
-                        raise
-                    log.warning("No templates are used. %s", obstacle)
-                    return "none"
-                log.warning("Templates come from hmmsearch on pdb_seqres. %s", obstacle)
+        if family == "monomer" and locate("pdb70", settings) and self._can_search_pdb70():
+            return "hhsearch"
         if locate("pdb_seqres", settings):
             return "hmmsearch"
         log.warning("No templates are used for %ss: there is no %s.", family, LAYOUTS["pdb_seqres"].path)
         return "none"
+
+    def _can_search_pdb70(self) -> bool:
+        if not find_program("hhsearch", self.settings):
+            log.warning("pdb70 is not searched for templates: hhsearch is not installed (the hhsuite package has it).")
+            return False
+        try:
+            open_database("pdb70", self.settings)
+        except SearchError as fault:
+            if LAYOUTS["pdb70"].flag in self.settings.database_paths:
+                raise
+            log.warning("pdb70 is not searched for templates. %s", fault)
+            return False
+        return True
 
     @cached_property
     def mirror(self) -> PdbMirror:
