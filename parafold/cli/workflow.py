@@ -22,8 +22,9 @@ def define_flags(flags: absl_flags.FlagValues) -> None:
     for command in (features, predict):
         own = absl_flags.FlagValues()
         command.define_flags(own)
-        for name in set(own).difference(flags, _SET_BY_JOBS):
-            flags[name] = own[name]
+        for name in own:
+            if name not in flags and name not in _SET_BY_JOBS:
+                flags[name] = own[name]
     absl_flags.DEFINE_string("cpu_partition", None, "Partition or queue for searches and features.", flag_values=flags)
     absl_flags.DEFINE_string("gpu_partition", None, "Partition or queue for predictions.", flag_values=flags)
     absl_flags.DEFINE_string("account", None, "Account that cluster jobs are charged to.", flag_values=flags)

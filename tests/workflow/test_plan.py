@@ -8,7 +8,7 @@ from parafold.errors import HardwareError
 from parafold.hardware.report import Gpu, Hardware
 from parafold.memory import bucket_length
 from parafold.protein.alphabet import RESIDUES
-from parafold.workflow import run
+from parafold.workflow import gpus, run
 from parafold.workflow.gpus import claim_gpu
 from parafold.workflow.jobs import MAX_TRIES, read_job
 from parafold.workflow.resources import for_attempt
@@ -69,6 +69,15 @@ def test_only_predictions_go_to_the_gpu_partition(harness):
     }
     assert placed["search"] == placed["features"] == {"slurm_partition": "short", "slurm_account": "1234"}
     assert placed["predict"] == {"slurm_partition": "accel", "slurm_account": "1234", "gpu_model": "h100"}
+
+
+def test_gpus_keep_the_names_that_the_environment_gives_them(monkeypatch):
+    found = SimpleNamespace(gpus=(Gpu("T4", uuid="GPU-a"), Gpu("T4", uuid="GPU-b")))
+    monkeypatch.setattr(gpus, "choose_device", lambda device: found)
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    assert gpus.visible_gpus("auto") == ["GPU-a", "GPU-b"]
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "3, 1,99")
+    assert gpus.visible_gpus("auto") == ["3", "1"]
 
 
 @pytest.fixture
