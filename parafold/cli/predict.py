@@ -10,6 +10,7 @@ from parafold.cli.download import cached_weights, define_weights_url_flag
 from parafold.cli.predict_inputs import find_sources
 from parafold.errors import UsageError
 from parafold.hardware.gate import DEVICES
+from parafold.hardware.report import Hardware
 from parafold.inference.batch import predict_batch
 from parafold.inference.jobs import Settings, Source
 from parafold.kernels.plan import BACKENDS
@@ -67,7 +68,7 @@ def define_flags(flags: absl_flags.FlagValues) -> None:
 
 def check_settings(flags: absl_flags.FlagValues) -> None:
     """Refuse wrong flags without downloading or reading any weights."""
-    check_model_names(flags.model_preset, _model_names(flags))
+    check_model_names(flags.model_preset, tuple(flags.model_names))
     _parse_max_msa(flags.max_msa)
     if flags.weights:
         open_weights(flags.weights)
@@ -81,7 +82,7 @@ def read_settings(flags: absl_flags.FlagValues) -> Settings:
     return Settings(
         weights=open_weights(flags.weights) if flags.weights else WeightsFolder(cached_weights(flags)),
         model_preset=flags.model_preset,
-        model_names=_model_names(flags),
+        model_names=tuple(flags.model_names),
         num_recycles=flags.num_recycles,
         max_msa=_parse_max_msa(flags.max_msa),
         msa_sampling=flags.msa_sampling,
@@ -91,25 +92,22 @@ def read_settings(flags: absl_flags.FlagValues) -> Settings:
         random_seed=flags.random_seed,
         num_seeds=flags.num_seeds,
         screen_threshold=flags.screen_threshold,
+        unified_memory=flags.unified_memory,
     )
 
 
-def predict_sources(sources: Sequence[Source], settings: Settings, flags: absl_flags.FlagValues, batch: Batch) -> None:
-    predict_batch(
-        sources, batch.output_dir, settings, lambda name: batch.attempt(name, "predict"), flags.unified_memory
-    )
+def predict_sources(
+    sources: Sequence[Source], settings: Settings, batch: Batch, hardware: Hardware | None = None
+) -> None:
+    predict_batch(sources, batch.output_dir, settings, lambda name: batch.attempt(name, "predict"), hardware)
 
 
 def run(arguments: list[str], flags: absl_flags.FlagValues) -> None:
     check_settings(flags)
     sources = find_sources(input_paths(arguments), flags.model_preset)
     batch = Batch(writable_output_dir(flags))
-    predict_sources(sources, read_settings(flags), flags, batch)
+    predict_sources(sources, read_settings(flags), batch)
     batch.finish()
-
-
-def _model_names(flags: absl_flags.FlagValues) -> tuple[str, ...]:
-    return tuple(flags.model_names)
 
 
 def _parse_max_msa(text: str | None) -> tuple[int, int] | None:

@@ -23,7 +23,7 @@ _IN_TARGET_FOLDER = (FEATURES_FILE, "features.pkl", "features.pkl.xz", "features
 
 
 def find_sources(paths: Sequence[Path], model_preset: str) -> list[Source]:
-    found = [(path, _features_files(path)) for path in paths]
+    found = [(path, features_files(path)) for path in paths]
     files = {file.resolve(): file for _, files in found for file in files}.values()
     sources = [(features_source(file), str(file)) for file in files]
     if sequence_paths := [path for path, files in found if not files]:
@@ -52,7 +52,7 @@ def features_source(path: Path) -> Source:
     return Source(name, length, functools.partial(read_features, path))
 
 
-def _features_files(path: Path) -> list[Path]:
+def features_files(path: Path) -> list[Path]:
     """The features that a file or a folder stands for; none if it holds sequences."""
     if not path.is_dir():
         if _FEATURES_NAME.fullmatch(path.name) and not path.exists():
@@ -62,7 +62,7 @@ def _features_files(path: Path) -> list[Path]:
         if own := _target_features(path):
             return own
         entries = sorted(entry for entry in path.iterdir() if not entry.name.startswith("."))
-        return [file for entry in entries for file in (_target_features if entry.is_dir() else _features_files)(entry)]
+        return [file for entry in entries for file in (_target_features if entry.is_dir() else features_files)(entry)]
     except OSError as error:
         raise InputError(f"Cannot read {error.filename}: {error.strerror}.") from error
 

@@ -25,12 +25,12 @@ def run(arguments: list[str], flags: absl_flags.FlagValues) -> None:
     predict.check_settings(flags)
     targets = targets_from(arguments, flags)
     batch = Batch(writable_output_dir(flags))
-    pass_gate(flags.device)
+    hardware = pass_gate(flags.device)
     settings = predict.read_settings(flags)
     for family in {choose_family(flags.model_preset, len(target.chains)) for target in targets}:
         settings.checkpoints(family)
 
     features.build_features(targets, flags, batch)
     paths = [batch.output_dir / target.name / FEATURES_FILE for target in targets if not batch.has_failed(target.name)]
-    predict.predict_sources([features_source(path) for path in paths], settings, flags, batch)
+    predict.predict_sources([features_source(path) for path in paths], settings, batch, hardware)
     batch.finish()

@@ -7,6 +7,7 @@ from contextlib import closing
 from pathlib import Path
 
 from parafold.hardware.gate import pass_gate
+from parafold.hardware.report import Hardware
 from parafold.inference.environment import configure_memory
 from parafold.inference.jobs import Attempt, Settings, Source, Work, plan_work
 from parafold.inference.results import rank_target, reopen_target
@@ -15,14 +16,17 @@ log = logging.getLogger(__name__)
 
 
 def predict_batch(
-    sources: Sequence[Source], output_dir: Path, settings: Settings, attempt: Attempt, unified_memory: bool = False
+    sources: Sequence[Source], output_dir: Path, settings: Settings, attempt: Attempt, hardware: Hardware | None = None
 ) -> None:
-    """Shortest first, so that targets which share a compilation follow one another."""
+    """Shortest first, so that targets which share a compilation follow one another.
+
+    `hardware` is the result of the gate, if it has been passed already.
+    """
     works = _unfinished(sorted(sources, key=lambda source: source.length), output_dir, settings, attempt)
     if (first := next(works, None)) is None:
         return
-    hardware = pass_gate(settings.device)
-    configure_memory(hardware, unified_memory)
+    hardware = hardware or pass_gate(settings.device)
+    configure_memory(hardware, settings.unified_memory)
     # Both calls set variables that JAX reads when it is imported.
     from parafold.inference.pipeline import predict_all
     from parafold.inference.session import Session

@@ -33,6 +33,7 @@ class Settings:
     random_seed: int = 0
     num_seeds: int = 1
     screen_threshold: float | None = None
+    unified_memory: bool = False
 
     def checkpoints(self, family: Family) -> list[Checkpoint]:
         """The checkpoints for a target of `family`, with these settings in place of their defaults."""

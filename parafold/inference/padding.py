@@ -4,6 +4,7 @@ import numpy as np
 
 from parafold.artifacts.features import Features
 from parafold.model.msa_sampling import Sampling
+from parafold.model.self_directions import self_directions
 from parafold.model.types import Inputs, MsaRows, Residues, Template
 from parafold.presets import TEMPLATE_SLOTS, Checkpoint
 from parafold.protein.atoms import ATOM_COUNT
@@ -25,28 +26,33 @@ def choose_sampling(checkpoint: Checkpoint, depth: int, random: bool) -> Samplin
     return Sampling(cluster_rows, _bucket(depth - cluster_rows, _EXTRA_ROWS, checkpoint.max_extra), random)
 
 
-def pad_features(features: Features, length: int) -> Inputs:
-    def pad(array: np.ndarray, *shape: int) -> np.ndarray:
-        padded = np.zeros((*shape, *array.shape[len(shape) :]), array.dtype)
-        padded[tuple(slice(size) for size in array.shape)] = array
-        return padded
+def _pad(array: np.ndarray, *shape: int) -> np.ndarray:
+    """Zeros after the end of each leading axis."""
+    padded = np.zeros((*shape, *array.shape[len(shape) :]), array.dtype)
+    padded[tuple(slice(size) for size in array.shape)] = array
+    return padded
 
+
+def _template(aatype: np.ndarray, positions: np.ndarray, mask: np.ndarray, length: int) -> Template:
+    arrays = (aatype.astype(np.int32), positions, mask, self_directions(positions))
+    return Template._make(_pad(array, length) for array in arrays)
+
+
+def pad_features(features: Features, length: int) -> Inputs:
     per_residue = (features.aatype, features.residue_index, features.asym_id, features.entity_id, features.sym_id)
-    residues = Residues._make(
-        [*(pad(a.astype(np.int32), length) for a in per_residue), np.arange(length) < features.length]
-    )
+    is_real = np.arange(length) < features.length
+    residues = Residues._make([*(_pad(array.astype(np.int32), length) for array in per_residue), is_real])
+
     depth = len(features.msa)
     rows = max(_LEAST_MSA_ROWS, 1 << (depth - 1).bit_length())
     msa = MsaRows._make(
-        [pad(features.msa, rows, length), pad(features.deletions, rows, length), np.arange(rows) < depth]
+        [_pad(features.msa, rows, length), _pad(features.deletions, rows, length), np.arange(rows) < depth]
     )
-    slots = zip(
-        features.template_aatype.astype(np.int32), features.template_positions, features.template_mask, strict=True
-    )
-    templates = [Template._make(pad(array, length) for array in slot) for slot in slots][:TEMPLATE_SLOTS]
-    shapes = (((length,), np.int32), ((length, ATOM_COUNT, 3), np.float32), ((length, ATOM_COUNT), bool))
-    empty = Template._make(np.zeros(shape, dtype) for shape, dtype in shapes)
+
+    slots = list(zip(features.template_aatype, features.template_positions, features.template_mask, strict=True))
+    del slots[TEMPLATE_SLOTS:]
     # The multimer recipe stores its empty slots; they are recognised so that one embedding serves them all.
-    while features.family == "multimer" and templates and not any(array.any() for array in templates[-1]):
-        templates.pop()
-    return Inputs(residues, msa, tuple(templates), empty)
+    while features.family == "multimer" and slots and not any(array.any() for array in slots[-1]):
+        slots.pop()
+    empty = _template(np.zeros(0), np.zeros((0, ATOM_COUNT, 3), np.float32), np.zeros((0, ATOM_COUNT), bool), length)
+    return Inputs(residues, msa, tuple(_template(*slot, length) for slot in slots), empty)

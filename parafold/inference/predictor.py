@@ -29,6 +29,7 @@ from parafold.scoring.confidence import interface_tm, predicted_tm
 
 log = logging.getLogger(__name__)
 
+_CPU_WORKSPACE_BYTES = 1 << 22  # stays in the processor's caches
 _HOPELESS = 1.5  # a target whose estimate is this many times the memory is refused without trying
 
 
@@ -135,9 +136,9 @@ class Predictor:
         )
 
     def _fitting_workspace(self, subject: Subject, job: Job) -> int:
-        """The largest chunks that the estimate allows. A CPU is fastest with small ones."""
+        """The largest chunks that the estimate allows."""
         if self._capacity is None:
-            return MIN_WORKSPACE_BYTES
+            return _CPU_WORKSPACE_BYTES
         estimate = functools.partial(self._estimate, subject, job)
         if estimate(MIN_WORKSPACE_BYTES) > _HOPELESS * self._capacity:
             raise self._out_of_memory(subject, job)
@@ -154,7 +155,7 @@ class Predictor:
             or "out of memory" in str(error).lower()
         ):
             self._resident = {}
-            if workspace == MIN_WORKSPACE_BYTES:
+            if workspace <= MIN_WORKSPACE_BYTES:
                 raise self._out_of_memory(subject, job) from error
             subject.max_workspace = max(workspace // 4, MIN_WORKSPACE_BYTES)
             log.warning("%s: out of memory. Trying again in smaller chunks.", subject.name)

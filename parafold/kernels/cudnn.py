@@ -1,6 +1,7 @@
 """Attention by cuDNN's fused kernel."""
 
 import jax
+import jax.custom_batching
 import jax.numpy as jnp
 from jaxtyping import Array
 
@@ -28,6 +29,11 @@ def prepare(machine: Machine) -> None:
     """JAX loads cuDNN itself."""
 
 
+@jax.custom_batching.sequential_vmap  # JAX's own rule cannot batch a bias that rows share
+def _fused_attention(query: Array, key: Array, value: Array, bias: Array | None) -> Array:
+    return jax.nn.dot_product_attention(query, key, value, bias, scale=1.0, implementation="cudnn")
+
+
 def attention(
     query: Array, key: Array, value: Array, key_mask: Array, bias: Array | None, *, workspace_bytes: int
 ) -> Array:
@@ -43,9 +49,7 @@ def attention(
 
     def attend(query: Array, key: Array, value: Array, key_mask: Array) -> Array:
         penalty = jnp.where(jnp.pad(key_mask, ((0, 0), (0, padding))), 0, _MASKED_LOGIT)[..., None, None]
-        attended = jax.nn.dot_product_attention(
-            widen(query, 1), widen(key, penalty), widen(value, 0), padded_bias, scale=1.0, implementation="cudnn"
-        )
+        attended = _fused_attention(widen(query, 1), widen(key, penalty), widen(value, 0), padded_bias)
         return jnp.where(key_mask.any(-1)[:, None, None, None], attended[:, :length, :, :width], 0)
 
     row_bytes = 4 * length * heads * (width + _ALIGNMENT) * query.dtype.itemsize

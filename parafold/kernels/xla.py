@@ -35,7 +35,7 @@ def attention(
         logits = jnp.einsum("bqhc,bkhc->bhqk", query, key).astype(jnp.float32)
         if bias is not None:
             logits += bias
-        weights = jax.nn.softmax(jnp.where(key_mask[:, None, None, :], logits, MASKED_LOGIT))
+        weights = jax.nn.softmax(logits + jnp.where(key_mask, 0, MASKED_LOGIT)[:, None, None, :])
         attended = jnp.einsum("bhqk,bkhc->bqhc", weights.astype(value.dtype), value)
         return jnp.where(key_mask.any(-1)[:, None, None, None], attended, 0)
 
@@ -114,9 +114,17 @@ def triangle_product(
 ) -> Float[Array, "length length width"]:
     """`pair` plus its triangular multiplicative update (Algorithms 11 and 12)."""
     normalised = layer_norm(pair, params.input_norm)
-    factors = linear(normalised, params.values) * jax.nn.sigmoid(linear(normalised, params.gates)) * mask[..., None]
-    left, right = jnp.split(jnp.moveaxis(factors, -1, 0), 2)
-    product = jnp.moveaxis(triangle_contraction(left, right, incoming), 0, -1)
+    width = pair.shape[-1]
+
+    def channels_first(dense: Dense, half: slice) -> Array:  # the product transposes for free
+        weights, bias = (array[..., half].astype(pair.dtype) for array in dense)
+        return (weights.T @ normalised.reshape(-1, width).T + bias[:, None]).reshape(width, *mask.shape)
+
+    left, right = (
+        channels_first(params.values, half) * jax.nn.sigmoid(channels_first(params.gates, half)) * mask
+        for half in (slice(width), slice(width, None))
+    )
+    product = triangle_contraction(left, right, incoming).reshape(width, -1).T.reshape(pair.shape)
     update = linear(layer_norm(product, params.product_norm), params.output)
     return pair + update * jax.nn.sigmoid(linear(normalised, params.output_gate))
 

@@ -107,7 +107,8 @@ def parameter_shapes(architecture: Architecture) -> dict[str, dict[str, tuple[in
         return jax.ShapeDtypeStruct(shape, dtype)
 
     residues = Residues(spec(2), spec(2), spec(2), spec(2), spec(2), spec(2, dtype=bool))
-    template = Template(spec(2), spec(2, ATOM_COUNT, 3, dtype=np.float32), spec(2, ATOM_COUNT, dtype=bool))
+    atoms = spec(2, ATOM_COUNT, 3, dtype=np.float32), spec(2, ATOM_COUNT, dtype=bool)
+    template = Template(spec(2), *atoms, spec(2, 3, dtype=np.float32))
     msa = MsaRows(spec(2, 2), spec(2, 2), spec(2, dtype=bool))
     inputs = Inputs(residues, msa, (template,), template)
     network = Network(

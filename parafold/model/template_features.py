@@ -39,7 +39,7 @@ def template_pair_features(
         has_beta &= residues.same_chain[..., None]
         has_backbone &= residues.same_chain[..., None]
         bins &= has_beta
-        directions = _directions(template.positions) * has_backbone
+        directions = _directions(template) * has_backbone
     else:
         directions = jnp.zeros((count, count, 3))
     parts = (bins, has_beta, types, types.swapaxes(0, 1), directions, has_backbone)
@@ -47,11 +47,12 @@ def template_pair_features(
     return features if family == "multimer" else features * has_backbone
 
 
-def _directions(positions: Float[Array, "residues 37 3"]) -> Float[Array, "residues residues 3"]:
-    alpha = positions[:, CA]
+def _directions(template: Template) -> Float[Array, "residues residues 3"]:
+    positions, alpha = template.positions, template.positions[:, CA]
     frames = Frames.from_axes(positions[:, C] - alpha, positions[:, N] - alpha, alpha)
     local = frames.select(slice(None), None).to_local(alpha[None, :])
-    return local / jnp.sqrt(jnp.maximum(jnp.square(local).sum(-1, keepdims=True), 1e-12))
+    directions = local / jnp.sqrt(jnp.maximum(jnp.square(local).sum(-1, keepdims=True), 1e-12))
+    return jnp.where(jnp.eye(len(alpha), dtype=bool)[..., None], template.self_directions[:, None], directions)
 
 
 def _chi_angles(template: Template) -> tuple[Float[Array, "residues 4 2"], Bool[Array, "residues 4"]]:

@@ -64,6 +64,7 @@ class Template(NamedTuple):
     aatype: Int[Array, "residues"]
     positions: Float[Array, "residues 37 3"]
     mask: Bool[Array, "residues 37"]
+    self_directions: Float[Array, "residues 3"]  # see the module of that name
 
 
 class Inputs(NamedTuple):

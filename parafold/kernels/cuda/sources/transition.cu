@@ -21,7 +21,8 @@ __global__ void __launch_bounds__(L::kThreads, 1) transition_kernel(LayerInputs 
 #pragma unroll
     for (int p = 0; p < L::kPanels; ++p) output[p] = sums_of(output_bias + p * kPanel).add(normalised[p]);
     layer_norm(normalised, layer.vectors);
-#pragma unroll 1
+    // At one panel, ptxas 13.0 lets `rectified` overwrite `normalised` unless the loop is unrolled.
+#pragma unroll(L::kPanels == 1 ? kHidden / kPanel : 1)
     for (int column = 0; column < kHidden; column += kPanel) {
       PanelSums hidden = sums_of(hidden_bias + column);
       layer.weights.narrow(hidden, normalised);
