@@ -73,7 +73,8 @@ class TemplateStructure:
                 self._block = gemmi.cif.read_string(self._text)[0]
                 self.release_date = _mmcif_release_date(self._block)
                 # The wwPDB closes every category with a `#` line, so even a cut between two rows shows.
-                if self.release_date and self._text.count("\n#") > 5 and not self._text.rstrip().endswith("#"):
+                is_deposited = self.release_date or self._block.find_values("_database_2.database_id")
+                if is_deposited and self._text.count("\n#") > 5 and not self._text.rstrip().endswith("#"):
                     raise ValueError("it is cut short")
 
     @cached_property

@@ -19,12 +19,12 @@ from parafold.protein.stockholm import format_stockholm
 from parafold.search.databases import Database
 from parafold.search.engine import Query, Resources
 from parafold.search.fasta_chunks import Chunk, describe_fault, read_chunks
-from parafold.search.hmmer_hits import BestHits, Domain, Hit, Thresholds, convert_hits
+from parafold.search.hmmer_hits import BestHits, Domain, Hit, Thresholds, find_hits
 
 _JACKHMMER = Thresholds(filters=(5e-4, 5e-5, 5e-7), sequence_e=1e-4, domain_e=1e-3)
 _HMMSEARCH = Thresholds(filters=(0.1, 0.1, 0.1), sequence_e=100, domain_e=100)
 _OWN_TEMPLATES = Thresholds(filters=(1, 1, 1), sequence_e=1e-3, domain_e=1e-3)
-_CHUNK_BYTES = (2**16, 2**22)  # least and most
+_CHUNK_BYTES = (2**16, 2**21)  # least and most
 _AMINO = easel.Alphabet.amino()
 _PARSING = threading.Lock()  # two threads that both parse would spend their time handing the GIL back and forth
 
@@ -85,7 +85,7 @@ class HmmerSearch:
     def _search_chunk(self, chunk: Chunk, profiles: list[plan7.HMM], resources: Resources) -> list[list[Hit]]:
         def search(hmm: plan7.HMM, targets: Any) -> list[Hit]:
             resources.pause(0)
-            return convert_hits(self._thresholds.pipeline(_AMINO, chunk.records_so_far).search_hmm(hmm, targets), hmm)
+            return find_hits(hmm, targets, self._thresholds, chunk.records_so_far)
 
         with resources.cores(1), _as_file(chunk.text, resources) as path:
             try:
@@ -108,8 +108,8 @@ def align_to_profile(rows: Query, sequences: Sequence[str]) -> list[tuple[int, D
     """The significant matches of an alignment's profile in a few sequences, best first, each with its index."""
     hmm = _alignment_profile(rows)
     named = (easel.TextSequence(name=str(index), sequence=text) for index, text in enumerate(sequences))
-    found = _OWN_TEMPLATES.pipeline(_AMINO, 1).search_hmm(hmm, easel.TextSequenceBlock(named).digitize(_AMINO))
-    return [(int(hit.rank[1]), domain) for hit in convert_hits(found, hmm) for domain in hit.domains]
+    hits = find_hits(hmm, easel.TextSequenceBlock(named).digitize(_AMINO), _OWN_TEMPLATES, records=1)
+    return [(int(hit.rank[1]), domain) for hit in hits for domain in hit.domains]
 
 
 def _sequence_profile(sequence: str) -> plan7.HMM:

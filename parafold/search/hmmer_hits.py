@@ -1,6 +1,7 @@
 """HMMER's hits from the pieces of a database, ranked and cut as one search of the whole would rank and cut them."""
 
 from array import array
+from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,14 +17,6 @@ class Thresholds:
     filters: tuple[float, float, float]  # P-values of the three filters, F1 to F3
     sequence_e: float  # -E and --incE
     domain_e: float  # --incdomE
-
-    def pipeline(self, alphabet: Any, records: int) -> plan7.Pipeline:
-        """For a piece of a database of at least so many records. It keeps all that the final thresholds may."""
-        f1, f2, f3 = self.filters
-        e, domain_e = self.sequence_e, self.domain_e
-        return plan7.Pipeline(
-            alphabet, F1=f1, F2=f2, F3=f3, Z=records, E=e, incE=e, domZ=1, domE=domain_e, incdomE=domain_e
-        )
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,7 +34,22 @@ class Hit:
     domains: tuple[Domain, ...]
 
 
-def convert_hits(found: plan7.TopHits, hmm: plan7.HMM) -> list[Hit]:
+# A pipeline holds large matrices in a reference cycle, so new ones would pile up between garbage collections.
+_IDLE_PIPELINES: defaultdict[Thresholds, list[plan7.Pipeline]] = defaultdict(list)
+
+
+def find_hits(hmm: plan7.HMM, targets: Any, thresholds: Thresholds, records: int) -> list[Hit]:
+    """In a piece of a database of at least so many records. All that the final thresholds may keep is kept."""
+    idle = _IDLE_PIPELINES[thresholds]
+    try:
+        pipeline = idle.pop()
+    except IndexError:
+        (f1, f2, f3), e, domain_e = thresholds.filters, thresholds.sequence_e, thresholds.domain_e
+        pipeline = plan7.Pipeline(hmm.alphabet, F1=f1, F2=f2, F3=f3, E=e, incE=e, domE=domain_e, incdomE=domain_e)
+    pipeline.Z, pipeline.domZ = records, 1
+    found = pipeline.search_hmm(hmm, targets)
+    pipeline.clear()
+    idle.append(pipeline)
     # Scores rank the hits, as the best P-values underflow. Every score below tau has P = 1.
     tau = hmm.evalue_parameters.f_tau
     assert tau is not None
