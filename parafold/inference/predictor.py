@@ -197,6 +197,7 @@ class Predictor:
             positions=np.asarray(outcome.fold.positions[:count]),
             plddt=plddt,
             aligned_error=aligned_error,
+            tm_term=tm_term,
             ptm=None if tm_term is None else predicted_tm(tm_term),
             iptm=interface_tm(tm_term, subject.features.asym_id) if has_interface else None,
             seconds=seconds,

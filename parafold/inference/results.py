@@ -26,6 +26,7 @@ class Prediction:
     positions: Float[np.ndarray, "residues 37 3"]
     plddt: Float[np.ndarray, "residues"]
     aligned_error: Float[np.ndarray, "residues residues"] | None
+    tm_term: Float[np.ndarray, "residues residues"] | None
     ptm: float | None
     iptm: float | None
     seconds: float

@@ -51,7 +51,7 @@ def call(
     overwrites: int | None = None,
     batches: bool = False,
 ) -> Any:
-    """`overwrites` is the input that the first output replaces. A kernel that `batches` takes leading axes from vmap."""
+    """`overwrites` is the input that the first output replaces. A kernel that `batches` takes the axes of vmap."""
     function = jax.ffi.ffi_call(
         _TARGET,
         outputs,

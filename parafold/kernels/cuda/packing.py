@@ -1,4 +1,4 @@
-"""Lays weights and biases out as the kernels read them. `sources/panel.cuh` and `weight_ring.cuh` describe the order."""
+"""Lays weights and biases out as the kernels read them, in the order of `panel.cuh` and `weight_ring.cuh`."""
 
 import jax.numpy as jnp
 from jaxtyping import Array, Float
