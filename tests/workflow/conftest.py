@@ -112,14 +112,14 @@ class Harness:
         _, prefix, error = output.getvalue().rpartition("parafold: error: ")
         return read_outcome(status, (prefix + error).splitlines(), names, log_path)
 
-    def _predict(self, sources, settings, flags, batch):
+    def _predict(self, sources, settings, batch):
         for source in sources:
             with batch.attempt(source.name, "predict"):
                 if source.name in self.faults:
                     raise self.faults[source.name]
                 folder = batch.output_dir / source.name
                 write_json(folder / "ranked_0.pdb", source.load().chains)
-                write_json(folder / "record.json", [source.load().digest(), flags.random_seed])
+                write_json(folder / "record.json", [source.load().digest(), settings.random_seed])
 
 
 @pytest.fixture

@@ -38,7 +38,7 @@ def states(folder):
 
 def results(folder):
     """Every file that a user sees. Those that hold times are compared by name."""
-    timed = ("scores_", "timings", "record")
+    timed = ("scores_", "timings", "record", "features")
     files = (path for name in NAMES for path in (folder / name).iterdir() if not path.name.endswith(".stamp"))
     return {path.relative_to(folder): path.name.startswith(timed) or path.read_bytes() for path in files}
 
