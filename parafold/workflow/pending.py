@@ -8,8 +8,7 @@ import numpy as np
 from parafold.artifacts.failures import FAILURE_FILE
 from parafold.artifacts.features import FEATURES_FILE
 from parafold.cli.features import check_databases
-from parafold.cli.predict_inputs import features_files
-from parafold.cli.predict_inputs import find_sources
+from parafold.cli.predict_inputs import features_files, find_sources
 from parafold.cli.screens import is_screen, targets_from
 from parafold.errors import SearchError, UsageError
 from parafold.inputs.reader import holds_sequences
