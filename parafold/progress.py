@@ -2,11 +2,13 @@
 
 import logging
 import sys
+import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 
 from tqdm import tqdm
+from tqdm.contrib.logging import logging_redirect_tqdm
 
 log = logging.getLogger(__name__)
 
@@ -35,6 +37,46 @@ def progress(label: str, total: int | None, unit: str = BYTES, done: int = 0) ->
         lines = _LogLines(label, total, unit, done)
         yield lines.advance
         lines.write()
+
+
+@contextmanager
+def target_progress(label: str, costs: Mapping[str, float]) -> Iterator[Callable[[str, bool], None]]:
+    """Yield a function to call, from any thread, with each target that is over and whether it took any work.
+
+    Time left follows the targets' costs, in any unit: a batch that runs shortest first is slowest at its end.
+    """
+    with ExitStack() as stack:
+        bar = None
+        if sys.stderr.isatty() and len(costs) > 1:
+            layout = "{desc}: {bar} {n_fmt} of {total_fmt} targets [{elapsed}{postfix}]"
+            bar = stack.enter_context(tqdm(desc=label, total=len(costs), bar_format=layout))
+            stack.enter_context(logging_redirect_tqdm([logging.getLogger("parafold")]))
+        yield _Targets(label, costs, bar).finish
+
+
+class _Targets:
+    def __init__(self, label: str, costs: Mapping[str, float], bar: tqdm | None) -> None:
+        self._label, self._waiting, self._total, self._bar = label, dict(costs), len(costs), bar
+        self._cost_left, self._cost_spent = sum(costs.values()), 0.0
+        self._started = self._last_line = time.monotonic()
+        self._lock = threading.Lock()
+
+    def finish(self, name: str, took_work: bool) -> None:
+        with self._lock:
+            if (cost := self._waiting.pop(name, None)) is None:
+                return
+            self._cost_left -= cost
+            self._cost_spent += cost if took_work else 0
+            now, left = time.monotonic(), ""
+            if self._waiting and self._cost_spent:
+                left = f"{tqdm.format_interval((now - self._started) * self._cost_left / self._cost_spent)} left"
+            if self._bar is not None:
+                self._bar.set_postfix_str(left, refresh=False)
+                self._bar.update()
+            elif self._waiting and now - self._last_line >= _SECONDS_BETWEEN_LINES:
+                self._last_line = now
+                done = self._total - len(self._waiting)
+                log.info("%s: %d of %d targets%s", self._label, done, self._total, left and f", {left}")
 
 
 class _LogLines:

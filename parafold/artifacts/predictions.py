@@ -10,15 +10,15 @@ import numpy as np
 from jaxtyping import Float
 
 from parafold.artifacts.files import read_json, remove, write_bytes, write_json, write_text
+from parafold.artifacts.relaxed import remove_relaxed
 from parafold.errors import ArtifactError
-from parafold.protein.structure import Structure, structure_texts
+from parafold.protein.structure import STRUCTURE_SUFFIXES, Structure, structure_texts
 
 log = logging.getLogger(__name__)
 
 RECORD_FILE = "record.json"
 SCHEMA_VERSION = 1
 MAX_ALIGNED_ERROR = 31.75  # Å, the centre of the last bin
-STRUCTURE_SUFFIXES = ("pdb", "cif")
 _CATEGORY_EDGES, _CATEGORIES = (50, 70, 90), "DLMH"
 
 
@@ -36,6 +36,7 @@ class Scores:
     files: list[str]  # the prediction's other files
     timings: dict[str, float]  # seconds
     record: dict[str, Any]  # model, seed, recycles, weights, versions, device, precision and kernels
+    interfaces: list[dict[str, Any]] | None = None  # the scores of each pair of chains
 
 
 def write_prediction_files(
@@ -76,12 +77,17 @@ def read_scores(folder: Path, name: str) -> Scores | None:
         return None
 
 
+def read_plddt(folder: Path, name: str) -> Float[np.ndarray, "residues"]:
+    return np.array(read_json(folder / f"confidence_{name}.json")["confidenceScore"], float)
+
+
 def prediction_names(folder: Path) -> list[str]:
     return sorted(path.stem.removeprefix("scores_") for path in folder.glob("scores_*_pred_*.json"))
 
 
 def remove_prediction(folder: Path, name: str) -> None:
     remove(*(folder / f"{kind}_{name}.json" for kind in ("scores", "confidence", "pae")))
+    remove_relaxed(folder, name)
     remove(*(folder / f"unrelaxed_{name}.{suffix}" for suffix in STRUCTURE_SUFFIXES))
 
 

@@ -5,10 +5,12 @@ from pathlib import Path
 from typing import Any
 
 from parafold.artifacts.files import read_json, remove, write_bytes, write_json
-from parafold.artifacts.predictions import RECORD_FILE, SCHEMA_VERSION, STRUCTURE_SUFFIXES, Scores
+from parafold.artifacts.predictions import RECORD_FILE, SCHEMA_VERSION, Scores
+from parafold.artifacts.relaxed import read_relax_metrics, relaxed_files
 from parafold.errors import ArtifactError
+from parafold.protein.structure import STRUCTURE_SUFFIXES
 
-_RANKING_FILE, _TIMINGS_FILE = "ranking_debug.json", "timings.json"
+RANKING_FILE, TIMINGS_FILE = "ranking_debug.json", "timings.json"
 # Stated once in the record, and again only for a prediction that differs, as after a resumed run.
 _USUALLY_SHARED = ("versions", "device", "precision", "kernels")
 
@@ -19,20 +21,43 @@ def best_first(predictions: Sequence[Scores]) -> list[Scores]:
 
 def remove_ranking(folder: Path) -> None:
     """Mark the target as unfinished."""
-    remove(folder / RECORD_FILE, folder / _RANKING_FILE, folder / _TIMINGS_FILE)
+    remove(folder / RECORD_FILE, folder / RANKING_FILE, folder / TIMINGS_FILE)
     remove(*(path for suffix in STRUCTURE_SUFFIXES for path in folder.glob(f"ranked_[0-9]*.{suffix}")))
 
 
 def write_ranking(folder: Path, predictions: Sequence[Scores], feature_seconds: float | None) -> None:
     ranked = best_first(predictions)
-    for copy, original in _ranked_copies(ranked).items():
-        write_bytes(folder / copy, (folder / original).read_bytes())
+    _copy_ranked(folder, [scores.name for scores in ranked])
     label = "plddts" if ranked[0].iptm is None else "iptm+ptm"
     confidences = {scores.name: scores.ranking_confidence for scores in predictions}
-    write_json(folder / _RANKING_FILE, {label: confidences, "order": [scores.name for scores in ranked]})
+    write_json(folder / RANKING_FILE, {label: confidences, "order": [scores.name for scores in ranked]})
     timings = {} if feature_seconds is None else {"features": feature_seconds}
     timings |= {f"{step}_{scores.name}": time for scores in predictions for step, time in scores.timings.items()}
-    write_json(folder / _TIMINGS_FILE, timings)
+    write_json(folder / TIMINGS_FILE, timings | _relax_timings(folder))
+
+
+def read_order(folder: Path) -> list[str]:
+    """The names of a target's ranked predictions, best first. AlphaFold's own folders have them too."""
+    stored = read_json(folder / RANKING_FILE)
+    order = stored.get("order") if isinstance(stored, dict) else None
+    if not order or not isinstance(order, list) or not all(isinstance(name, str) and "/" not in name for name in order):
+        raise ArtifactError(f"{folder / RANKING_FILE} is damaged: it has no order of predictions.")
+    return order
+
+
+def read_timings(folder: Path) -> dict[str, float]:
+    stored = read_json(folder / TIMINGS_FILE) if (folder / TIMINGS_FILE).exists() else {}
+    if not isinstance(stored, dict):
+        raise ArtifactError(f"{folder / TIMINGS_FILE} is damaged: it is not a JSON object.")
+    return stored
+
+
+def rank_relaxed(folder: Path) -> None:
+    """Bring the ranked structures and the timings up to date with what has been relaxed."""
+    _copy_ranked(folder, read_order(folder))
+    timings = read_timings(folder)
+    if (updated := timings | _relax_timings(folder)) != timings:
+        write_json(folder / TIMINGS_FILE, updated)
 
 
 def write_record(folder: Path, target: dict[str, Any], predictions: Sequence[Scores]) -> None:
@@ -53,14 +78,28 @@ def is_ranked(folder: Path, predictions: Sequence[Scores]) -> bool:
         fingerprints = {name: entry["fingerprint"] for name, entry in recorded.items()}
     except (ArtifactError, KeyError, TypeError, AttributeError):
         return False
-    files = [_RANKING_FILE, _TIMINGS_FILE, *_ranked_copies(best_first(predictions))]
+    files = [RANKING_FILE, TIMINGS_FILE, *_ranked_copies(folder, [scores.name for scores in best_first(predictions)])]
     return fingerprints == {s.name: s.fingerprint for s in predictions} and all((folder / f).is_file() for f in files)
 
 
-def _ranked_copies(ranked: Sequence[Scores]) -> dict[str, str]:
+def _relax_timings(folder: Path) -> dict[str, float]:
     return {
-        f"ranked_{rank}.{suffix}": original
-        for rank, scores in enumerate(ranked)
-        for suffix in STRUCTURE_SUFFIXES
-        if (original := f"unrelaxed_{scores.name}.{suffix}") in scores.files
+        f"relax_{name}": entry["seconds"] for name, entry in read_relax_metrics(folder).items() if "seconds" in entry
     }
+
+
+def _copy_ranked(folder: Path, order: Sequence[str]) -> None:
+    for name, original in _ranked_copies(folder, order).items():
+        copy, content = folder / name, original.read_bytes()
+        if not copy.is_file() or copy.read_bytes() != content:
+            write_bytes(copy, content)
+
+
+def _ranked_copies(folder: Path, order: Sequence[str]) -> dict[str, Path]:
+    """The original of each ranked structure: the relaxed one, where there is one."""
+    copies: dict[str, Path] = {}
+    for rank, name in enumerate(order):
+        unrelaxed = [folder / f"unrelaxed_{name}.{suffix}" for suffix in STRUCTURE_SUFFIXES]
+        originals = [path for path in (*unrelaxed, *relaxed_files(folder, name)) if path.is_file()]
+        copies |= {f"ranked_{rank}{path.suffix}": path for path in originals}
+    return copies

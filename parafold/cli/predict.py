@@ -1,10 +1,14 @@
 """`parafold predict`: the GPU stage. It reads features, and needs no database and no search program."""
 
 import re
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 from absl import flags as absl_flags
 
+from parafold.artifacts.predictions import RECORD_FILE
+from parafold.cli import relax
 from parafold.cli.common import Batch, define_target_flags, input_paths, writable_output_dir
 from parafold.cli.download import cached_weights, define_weights_url_flag
 from parafold.cli.predict_inputs import find_sources
@@ -15,10 +19,12 @@ from parafold.inference.batch import predict_batch
 from parafold.inference.jobs import Settings, Source
 from parafold.kernels.plan import BACKENDS
 from parafold.presets import check_model_names
+from parafold.progress import target_progress
 from parafold.weights.sources import SYNTHETIC, WeightsFolder, open_weights
 
 USAGE = "parafold predict INPUT... --output_dir DIR [--weights DIR|synthetic] [--FLAG ...]"
 _MAX_SEED = (1 << 63) - 1
+_LENGTH_OF_OVERHEAD = 200  # residues; for the time left, a shorter target counts as this long
 
 
 def define_stage_flags(flags: absl_flags.FlagValues) -> None:
@@ -64,6 +70,7 @@ def define_stage_flags(flags: absl_flags.FlagValues) -> None:
 def define_flags(flags: absl_flags.FlagValues) -> None:
     define_target_flags(flags)
     define_stage_flags(flags)
+    relax.define_stage_flags(flags)
 
 
 def check_settings(flags: absl_flags.FlagValues) -> None:
@@ -99,15 +106,35 @@ def read_settings(flags: absl_flags.FlagValues) -> Settings:
 def predict_sources(
     sources: Sequence[Source], settings: Settings, batch: Batch, hardware: Hardware | None = None
 ) -> None:
-    predict_batch(sources, batch.output_dir, settings, lambda name: batch.attempt(name, "predict"), hardware)
+    attempts: Counter[str] = Counter()
+    costs = {source.name: max(source.length, _LENGTH_OF_OVERHEAD) ** 2 for source in sources}
+    with target_progress("predict", costs) as finish:
+
+        @contextmanager
+        def attempt(name: str) -> Iterator[None]:
+            attempts[name] += 1
+            with batch.attempt(name, "predict"):
+                yield
+            # The first attempt only plans, and removes the record unless the target is up to date.
+            if batch.has_failed(name) or (batch.output_dir / name / RECORD_FILE).exists():
+                finish(name, attempts[name] > 1)
+
+        predict_batch(sources, batch.output_dir, settings, attempt, hardware)
+
+
+def relax_and_finish(sources: Sequence[Source], flags: absl_flags.FlagValues, batch: Batch) -> None:
+    """Relax what was predicted, after all predictions so that none waits for it, and raise if a target failed."""
+    relax.relax_targets([batch.output_dir / s.name for s in sources if not batch.has_failed(s.name)], flags)
+    batch.finish()
 
 
 def run(arguments: list[str], flags: absl_flags.FlagValues) -> None:
     check_settings(flags)
+    relax.check_settings(flags)
     sources = find_sources(input_paths(arguments), flags.model_preset)
     batch = Batch(writable_output_dir(flags))
     predict_sources(sources, read_settings(flags), batch)
-    batch.finish()
+    relax_and_finish(sources, flags, batch)
 
 
 def _parse_max_msa(text: str | None) -> tuple[int, int] | None:

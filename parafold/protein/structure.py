@@ -10,7 +10,12 @@ from jaxtyping import Float, Int
 
 from parafold.protein.alphabet import RESIDUE_NAMES
 from parafold.protein.atoms import ATOM_MASK, ATOM_NAMES
+from parafold.protein.modelcif import modelcif_text
 
+STRUCTURE_SUFFIXES = ("pdb", "cif")
+# Å. Atoms clash when closer than the sum of these: van der Waals radii, less half of AlphaFold's 1.5 Å of tolerance.
+CLASH_RADII = {element: radius - 0.75 for element, radius in {"C": 1.7, "N": 1.55, "O": 1.52, "S": 1.8}.items()}
+_TITLE_REMARK = "REMARK 220 "
 _CHAIN_LETTERS = string.ascii_uppercase + string.ascii_lowercase + string.digits
 _PDB_COORDINATE_RANGE = (-999.999, 9999.999)  # Å; eight columns with three decimals
 _PDB_MAX_RESIDUE_NUMBER = 9999
@@ -23,7 +28,7 @@ class Structure:
     aatype: Int[np.ndarray, "residues"]
     residue_number: Int[np.ndarray, "residues"]  # from 1 in every chain
     chain_index: Int[np.ndarray, "residues"]  # from 0
-    positions: Float[np.ndarray, "residues 37 3"]  # Å
+    positions: Float[np.ndarray, "residues 37 3"]  # Å; NaN for an atom that a file lacks
     plddt: Float[np.ndarray, "residues"]
 
     @property
@@ -48,14 +53,18 @@ def chain_name(index: int) -> str:
 def structure_texts(structure: Structure, name: str, title: str) -> dict[str, str]:
     """The file's text by suffix: `cif` always, and `pdb` where that format can hold it. pLDDT is the B-factor."""
     model = _to_gemmi(structure, name)
-    model.info["_struct.title"] = title
-    groups = gemmi.MmcifOutputGroups(True, cell=False, symmetry=False, group_pdb=True, auth_all=True)
-    texts = {"cif": model.make_mmcif_document(groups).as_string()}
-    if structure.pdb_obstacle is None:
-        model.raw_remarks = [f"REMARK 220 {line}" for line in textwrap.wrap(title, 68)]
-        del model.info["_struct.title"]
-        texts["pdb"] = model.make_pdb_string(gemmi.PdbWriteOptions(cryst1_record=False))
-    return texts
+    return {"cif": modelcif_text(model, title)} | ({} if structure.pdb_obstacle else {"pdb": pdb_text(model, title)})
+
+
+def pdb_text(model: gemmi.Structure, title: str) -> str:
+    model.raw_remarks = [_TITLE_REMARK + line for line in textwrap.wrap(title, 68)]
+    return model.make_pdb_string(gemmi.PdbWriteOptions(cryst1_record=False))
+
+
+def title_of(model: gemmi.Structure) -> str:
+    """The title of a structure that was read from either format."""
+    remarks = [line.removeprefix(_TITLE_REMARK).strip() for line in model.raw_remarks if line.startswith(_TITLE_REMARK)]
+    return dict(model.info).get("_struct.title") or " ".join(remarks)
 
 
 def _to_gemmi(structure: Structure, name: str) -> gemmi.Structure:
@@ -71,12 +80,18 @@ def _to_gemmi(structure: Structure, name: str) -> gemmi.Structure:
         model.add_chain(chain)
         entities.setdefault(tuple(RESIDUE_NAMES[token] for token in structure.aatype[rows]), []).append(chain.name)
     result.add_model(model)
+    set_entities(result, entities)
+    return result
+
+
+def set_entities(model: gemmi.Structure, entities: dict[tuple[str, ...], list[str]]) -> None:
+    """`entities` has the names of the chains for each distinct sequence of residue names."""
+    model.entities.clear()
     for number, (sequence, chain_names) in enumerate(entities.items(), start=1):
         entity = gemmi.Entity(str(number))
         entity.entity_type, entity.polymer_type = gemmi.EntityType.Polymer, gemmi.PolymerType.PeptideL
         entity.full_sequence, entity.subchains = list(sequence), chain_names
-        result.entities.append(entity)
-    return result
+        model.entities.append(entity)
 
 
 def _residue(structure: Structure, row: int, chain: str, position: int) -> gemmi.Residue:

@@ -1,0 +1,1 @@
+"""Restrained Amber minimisation with OpenMM, which runs in a process of its own."""

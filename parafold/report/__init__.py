@@ -1,0 +1,1 @@
+"""summary.csv, report.html and plots, from the finished predictions of an output folder."""
