@@ -1,13 +1,16 @@
 """jackhmmer and hmmsearch with AlphaFold's settings, embedded. One pass over a database serves many queries."""
 
+import ctypes
 import io
 import os
 import threading
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
+from functools import partial
+from itertools import repeat
 from typing import Any
 
 from pyhmmer import easel, plan7
@@ -20,13 +23,17 @@ from parafold.search.databases import Database
 from parafold.search.engine import Query, Resources
 from parafold.search.fasta_chunks import Chunk, describe_fault, read_chunks
 from parafold.search.hmmer_hits import BestHits, Domain, Hit, Thresholds, find_hits
+from parafold.search.prefilter import Prefilter, Records, best_library
 
 _JACKHMMER = Thresholds(filters=(5e-4, 5e-5, 5e-7), sequence_e=1e-4, domain_e=1e-3)
 _HMMSEARCH = Thresholds(filters=(0.1, 0.1, 0.1), sequence_e=100, domain_e=100)
 _OWN_TEMPLATES = Thresholds(filters=(1, 1, 1), sequence_e=1e-3, domain_e=1e-3)
 _CHUNK_BYTES = (2**16, 2**21)  # least and most
+_PREFILTER_FROM_BYTES = 2**22  # a smaller database is searched sooner than the prefilter is compiled
 _AMINO = easel.Alphabet.amino()
 _PARSING = threading.Lock()  # two threads that both parse would spend their time handing the GIL back and forth
+
+_TargetReader = Callable[[bytes], Iterator[Any]]  # from a chunk's text to what each profile is to search
 
 
 @dataclass(frozen=True)
@@ -72,8 +79,10 @@ class HmmerSearch:
                     advance(file_bytes)
 
             profiles = list(pool.map(build, queries))
+            read_targets = self._target_reader(profiles, size, resources)
             for chunk in read_chunks(self.database, chunk_bytes, proteins_only=self.for_templates):
-                pending.append((chunk.file_bytes, pool.submit(self._search_chunk, chunk, profiles, resources)))
+                searching = pool.submit(self._search_chunk, chunk, profiles, read_targets, resources)
+                pending.append((chunk.file_bytes, searching))
                 records = chunk.records_so_far
                 collect(until=resources.cpus + 1)
             collect(until=0)
@@ -82,26 +91,29 @@ class HmmerSearch:
             for query, kept in zip(queries, best, strict=True)
         ]
 
-    def _search_chunk(self, chunk: Chunk, profiles: list[plan7.HMM], resources: Resources) -> list[list[Hit]]:
-        def search(hmm: plan7.HMM, targets: Any) -> list[Hit]:
-            resources.pause(0)
-            return find_hits(hmm, targets, self._thresholds, chunk.records_so_far)
+    def _target_reader(self, profiles: list[plan7.HMM], size: int, resources: Resources) -> _TargetReader:
+        # The template search lets a tenth of all records through its first filter, so a prefilter would gain little.
+        if not self.for_templates and size >= _PREFILTER_FROM_BYTES and (library := best_library()):
+            prefilters = [Prefilter(hmm, self._thresholds.filters[0]) for hmm in profiles]
+            return partial(_prefiltered, prefilters=prefilters, library=library)
+        # Parsing into a block is done once but holds the GIL; parsing on the fly is per query but does not.
+        if len(profiles) > max(4, 2 * resources.cpus):
+            return lambda text: repeat(_parse(text), len(profiles))
+        return partial(_streamed, count=len(profiles), resources=resources)
 
-        with resources.cores(1), _as_file(chunk.text, resources) as path:
+    def _search_chunk(
+        self, chunk: Chunk, profiles: list[plan7.HMM], read_targets: _TargetReader, resources: Resources
+    ) -> list[list[Hit]]:
+        found = []
+        with resources.cores(1):
             try:
-                # Parsing into a block is done once but holds the GIL; parsing on the fly is per query but does not.
-                if len(profiles) > max(4, 2 * resources.cpus):
-                    with _PARSING, _open_fasta(path) as file:
-                        block = file.read_block()
-                    return [search(hmm, block) for hmm in profiles]
-                found = []
-                for hmm in profiles:
-                    with _open_fasta(path) as file:
-                        found.append(search(hmm, file))
-                return found
+                for hmm, targets in zip(profiles, read_targets(chunk.text), strict=True):
+                    resources.pause(0)
+                    found.append(find_hits(hmm, targets, self._thresholds, chunk.records_so_far))
             except (ValueError, OverflowError) as error:
                 cause = describe_fault(chunk.text) or error
                 raise SearchError(f"Cannot search the {self.name} database {self.database.path}: {cause}.") from error
+        return found
 
 
 def align_to_profile(rows: Query, sequences: Sequence[str]) -> list[tuple[int, Domain]]:
@@ -130,8 +142,23 @@ def _alignment_profile(rows: Query) -> plan7.HMM:
     return next(plan7.HMMFile(text))
 
 
-def _open_fasta(path: str) -> "easel.SequenceFile[Any]":
-    return easel.SequenceFile(path, "fasta", digital=True, alphabet=_AMINO)
+def _parse(text: bytes) -> Any:
+    if not text:
+        return easel.DigitalSequenceBlock(_AMINO)
+    with _PARSING, easel.SequenceFile(io.BytesIO(text), "fasta", digital=True, alphabet=_AMINO) as file:
+        return file.read_block()
+
+
+def _prefiltered(text: bytes, prefilters: list[Prefilter], library: ctypes.CDLL) -> Iterator[Any]:
+    records = Records(text, library)
+    return (_parse(prefilter.survivors(records)) for prefilter in prefilters)
+
+
+def _streamed(text: bytes, count: int, resources: Resources) -> Iterator[Any]:
+    with _as_file(text, resources) as path:
+        for _ in range(count):
+            with easel.SequenceFile(path, "fasta", digital=True, alphabet=_AMINO) as file:
+                yield file
 
 
 @contextmanager

@@ -52,9 +52,17 @@ def named_rows(alignment):
     return [(header.split()[0], row) for header, row in alignment.hits]
 
 
-@pytest.mark.parametrize("companions", [0, 4], ids=["streamed", "parsed once"])
-def test_chunked_search_equals_jackhmmer(database, tmp_path, companions):
-    queries = [(A,), (LONG,)] + [(B,)] * companions
+@pytest.fixture(params=["streamed", "prefiltered"])
+def reading(request, monkeypatch):
+    """The prefilter is used if this machine can have one; test_prefilter.py sees to it that CI does."""
+    if request.param == "prefiltered":
+        monkeypatch.setattr(hmmer, "_PREFILTER_FROM_BYTES", 0)
+    return request.param
+
+
+@pytest.mark.parametrize("reading", ["streamed", "parsed once", "prefiltered"], indirect=True)
+def test_chunked_search_equals_jackhmmer(database, tmp_path, reading):
+    queries = [(A,), (LONG,)] + [(B,)] * 4 * (reading == "parsed once")
     found = HmmerSearch(database).run(queries, Resources(2))
     assert 80 < len(found[0]) < 170 and len(found[1]) == 5
     for (sequence,), alignment in zip(queries[:2], found, strict=False):
@@ -77,7 +85,7 @@ def test_template_search_equals_hmmbuild_and_hmmsearch(database, tmp_path):
     assert named_rows(found) == [(name, row.replace(".", "")) for name, row in lines]
 
 
-def test_gzip_and_windows_line_ends_change_nothing(database, tmp_path):
+def test_gzip_and_windows_line_ends_change_nothing(database, tmp_path, reading):
     (tmp_path / "db.gz").write_bytes(gzip.compress(database.path.read_bytes().replace(b"\n", b"\r\n")))
     packed = HmmerSearch(Database("test", tmp_path / "db.gz", "")).run([(A,)], Resources(2))
     assert packed == HmmerSearch(database).run([(A,)], Resources(2))
@@ -85,7 +93,7 @@ def test_gzip_and_windows_line_ends_change_nothing(database, tmp_path):
 
 @pytest.mark.parametrize("for_templates", [False, True])
 @pytest.mark.parametrize("sequence", ["W", "XXXXXXXX"])
-def test_a_degenerate_query_is_searched_like_any_other(database, sequence, for_templates):
+def test_a_degenerate_query_is_searched_like_any_other(database, sequence, for_templates, reading):
     (found,) = HmmerSearch(database, for_templates=for_templates).run([(sequence,)], Resources(1))
     assert found.head(1) == Alignment.of_query(sequence)
 
@@ -93,7 +101,7 @@ def test_a_degenerate_query_is_searched_like_any_other(database, sequence, for_t
 @pytest.mark.parametrize(
     ("content", "message"), [(f">good\n{A}\n>odd one\nAC0GT\n", "record odd holds '0'"), ("<html>", "is not FASTA")]
 )
-def test_a_bad_database_is_named_with_its_fault(tmp_path, content, message):
+def test_a_bad_database_is_named_with_its_fault(tmp_path, content, message, reading):
     (tmp_path / "db").write_text(content)
     with pytest.raises(SearchError, match=message):
         HmmerSearch(Database("test", tmp_path / "db", "")).run([(A,)], Resources(1))
