@@ -13,7 +13,7 @@ USAGE = "parafold workflow [INPUT ...] [--FLAG ...] [--cores N | --profile slurm
 PASSES_ON_UNKNOWN_FLAGS = True
 
 _FILES = Path(__file__).parent.parent / "workflow" / "files"
-_SET_BY_JOBS = ("search_only", "cached_only")
+_NOT_OFFERED = ("search_only", "cached_only", "use_gpu_relax")  # the rules decide these
 _PROFILES = ("slurm", "generic")
 
 
@@ -23,9 +23,9 @@ def define_flags(flags: absl_flags.FlagValues) -> None:
         own = absl_flags.FlagValues()
         command.define_flags(own)
         for name in own:
-            if name not in flags and name not in _SET_BY_JOBS:
+            if name not in flags and name not in _NOT_OFFERED:
                 flags[name] = own[name]
-    absl_flags.DEFINE_string("cpu_partition", None, "Partition or queue for searches and features.", flag_values=flags)
+    absl_flags.DEFINE_string("cpu_partition", None, "Partition or queue for all but predictions.", flag_values=flags)
     absl_flags.DEFINE_string("gpu_partition", None, "Partition or queue for predictions.", flag_values=flags)
     absl_flags.DEFINE_string("account", None, "Account that cluster jobs are charged to.", flag_values=flags)
     absl_flags.DEFINE_string("gpu_type", None, "GPU type to ask the cluster for, such as a100.", flag_values=flags)

@@ -20,7 +20,7 @@ _TABLE_ROW = re.compile(r"  (\S.*?)  +[a-z]+  +(.*)")
 @dataclass(frozen=True)
 class Outcome:
     failures: dict[str, str]  # why, by the name of each target that has no result
-    crashed: bool = False  # ended by a signal or an exception, so that any one target may be to blame
+    unclear: bool = False  # which targets are to blame is unknown, as after a signal or an exception
     may_pass: bool = False  # another node or more memory could help
 
 
@@ -56,17 +56,18 @@ def read_outcome(status: int, ending: list[str], names: list[str], log_path: Pat
     if status < 0:
         advice = ", most often for want of memory" if -status == signal.SIGKILL else ""
         message = f"Ended by signal {-status} ({signal.strsignal(-status)}){advice}. See {log_path}."
-        return Outcome(dict.fromkeys(names, message), crashed=True, may_pass=True)
+        return Outcome(dict.fromkeys(names, message), unclear=True, may_pass=True)
     if not ending or not ending[0].startswith(_ERROR_PREFIX):
         message = f"Ended with status {status}: {' '.join(ending)} See {log_path}."
-        return Outcome(dict.fromkeys(names, message), crashed=True, may_pass=True)
+        return Outcome(dict.fromkeys(names, message), unclear=True, may_pass=True)
     first, *rest = ending[0].removeprefix(_ERROR_PREFIX), *ending[1:]
     if status == BatchError.exit_code:
         failures = {row[1]: row[2] for line in rest if (row := _TABLE_ROW.fullmatch(line)) and row[1] in names}
         if re.search(rf"\b{len(failures)} of \d+ targets failed", first):
             return Outcome(failures)
-    is_final = status in (InputError.exit_code, PredictionError.exit_code)
-    return Outcome(dict.fromkeys(names, " ".join(" ".join([first, *rest]).split())), may_pass=not is_final)
+    failures = dict.fromkeys(names, " ".join(" ".join([first, *rest]).split()))
+    is_final = status in (InputError.exit_code, PredictionError.exit_code, BatchError.exit_code)
+    return Outcome(failures, unclear=status == BatchError.exit_code, may_pass=not is_final)
 
 
 def _append(log_path: Path, text: str) -> None:

@@ -31,9 +31,15 @@ class Config:
     def output_dir(self) -> Path:
         return Path(self.flags.output_dir)
 
+    @property
+    def relaxes(self) -> bool:
+        return self.flags.models_to_relax != "none"
+
     def arguments(self, command: str) -> list[str]:
         """The settings that differ from their defaults and that `parafold COMMAND` takes, as its flags."""
         names = sorted(set(command_flags(command)).intersection(self.flags).difference(_SET_PER_JOB))
+        if command == "predict":  # it could relax too, but would hold the GPU meanwhile
+            names = sorted(set(names).difference(command_flags("relax")))
         changed = [self.flags[name] for name in names if self.flags[name].value != self.flags[name].default]
         return [flag.serialize() for flag in changed]
 

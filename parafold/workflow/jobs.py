@@ -7,7 +7,7 @@ from typing import Any, Literal
 from parafold.artifacts.files import read_json, write_json
 from parafold.errors import ArtifactError
 
-Stage = Literal["search", "features", "predict"]
+Stage = Literal["search", "features", "predict", "relax"]
 
 RUNS = ".snakemake/parafold"  # a folder per run, for its job files and the markers that are the rules' outputs
 SCHEMA_VERSION = 1

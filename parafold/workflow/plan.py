@@ -1,4 +1,4 @@
-"""From pending targets to jobs: searches per distinct chain, then features and predictions per batch."""
+"""From pending targets to jobs: searches per distinct chain, then features, predictions and relaxation per batch."""
 
 import math
 from collections.abc import Iterator
@@ -32,8 +32,8 @@ class _Chain:
 class Planner:
     def __init__(self, config: Config, run: str, gpu_count: int) -> None:
         self._config, self._run, self._gpu_count = config, run, gpu_count
-        self._arguments = {command: config.arguments(command) for command in ("features", "predict")}
-        self._jobs: dict[Stage, list[Job]] = {"search": [], "features": [], "predict": []}
+        self._arguments = {command: config.arguments(command) for command in ("features", "predict", "relax")}
+        self._jobs: dict[Stage, list[Job]] = {"search": [], "features": [], "predict": [], "relax": []}
         self._chains: dict[str, _Chain] = {}
         # Precomputed alignments belong to a target's folder, so what they lack is searched in its features job.
         self._searches_apart = not config.flags.use_precomputed_msas
@@ -51,14 +51,17 @@ class Planner:
             self._add_search(group)
         for batch, seconds in batches:
             unbuilt = [work for work in batch if work.unbuilt]
-            self._add_predict(batch, seconds, [self._add_features(unbuilt).marker] if unbuilt else [])
+            needs = [self._add_features(unbuilt).marker] if unbuilt else []
+            needs = [] if batch[0].is_predicted else [self._add_predict(batch, seconds, needs).marker]
+            if self._config.relaxes:
+                self._add_relax(batch, needs)
         return [job for jobs in self._jobs.values() for job in jobs]
 
     def _batches(self, pending: list[Work]) -> Iterator[tuple[list[Work], float]]:
-        """Targets that share a compiled network, with their estimated GPU time. Those that have features go apart."""
+        """Targets that share a compiled network and have come equally far, with their estimated GPU time."""
 
-        def likeness(work: Work) -> tuple[bool, int, str]:
-            return work.unbuilt is not None, bucket_length(work.length), work.family or ""
+        def likeness(work: Work) -> tuple[tuple[bool, bool], int, str]:
+            return (work.unbuilt is not None, work.is_predicted), bucket_length(work.length), work.family or ""
 
         flags = self._config.flags
         longest = min(BATCH_SECONDS, flags.max_hours * 3600 / 4)
@@ -104,7 +107,7 @@ class Planner:
         request = resources.features_request(lengths)
         return self._add("features", items, sorted(needs), request, [*arguments, "--cached_only"])
 
-    def _add_predict(self, batch: list[Work], seconds: float, needs: list[str]) -> None:
+    def _add_predict(self, batch: list[Work], seconds: float, needs: list[str]) -> Job:
         output_dir = self._config.output_dir
         items = [
             Item(
@@ -116,7 +119,11 @@ class Planner:
             for work in batch
         ]
         request = resources.predict_request([work.length for work in batch], seconds)
-        self._add("predict", items, needs, request, self._arguments["predict"])
+        return self._add("predict", items, needs, request, self._arguments["predict"])
+
+    def _add_relax(self, batch: list[Work], needs: list[str]) -> None:
+        request = resources.relax_request([work.length for work in batch], self._config.flags)
+        self._add("relax", [Item(work.name) for work in batch], needs, request, self._arguments["relax"])
 
     def _add(
         self,

@@ -11,7 +11,7 @@ from parafold.workflow.jobs import MAX_TRIES, Job, Request, Stage
 
 MMSEQS_MODES = ("mmseqs2", "server")
 # HMMER and HHblits gain little from more than 8; a GPU job's cores compile.
-_THREADS: dict[Stage, int] = {"search": 8, "features": 1, "predict": 4}
+_THREADS: dict[Stage, int] = {"search": 8, "features": 1, "predict": 4, "relax": 2}
 _GROWTH = 2  # of memory and time, at each retry
 _RECORDING_ONLY = Request(mem_mb=2000, minutes=10)
 
@@ -30,6 +30,13 @@ def features_request(lengths: Sequence[int]) -> Request:
 def predict_request(lengths: Sequence[int], seconds: float) -> Request:
     """Host memory holds the compiler and the outputs, which grow with length as the GPU's memory does."""
     return Request(mem_mb=12_000 + estimate_gpu_bytes(max(lengths)) // 2_000_000, minutes=20 + math.ceil(seconds / 40))
+
+
+def relax_request(lengths: Sequence[int], flags: absl_flags.FlagValues) -> Request:
+    """A minute per structure of 200 residues, growing with the square up to the structure's own time limit."""
+    structures = 5 * flags.num_seeds if flags.models_to_relax == "all" else 1
+    minutes = sum(min((length / 200) ** 2, flags.relax_max_seconds / 60 or math.inf) for length in lengths)
+    return Request(mem_mb=4000 + max(lengths), minutes=15 + math.ceil(structures * minutes))
 
 
 def passes_per_target(flags: absl_flags.FlagValues, family: Family | None) -> int:

@@ -16,12 +16,14 @@ import filelock
 
 from parafold.artifacts.activity import forget_dead_processes
 from parafold.artifacts.failures import clear_failure
-from parafold.cli import predict
+from parafold.cli import predict, relax
 from parafold.cli.common import writable_output_dir
 from parafold.cli.download import weights_cache
-from parafold.errors import ParafoldError, UsageError, WeightsError
+from parafold.cli.main import command_flags
+from parafold.errors import ArtifactError, ParafoldError, UsageError, WeightsError
 from parafold.hardware.gate import inspect_hardware, raise_if_failed
 from parafold.workflow import resources
+from parafold.workflow.command import run_parafold
 from parafold.workflow.config import read_config
 from parafold.workflow.gpus import visible_gpus
 from parafold.workflow.jobs import RUNS, Job, Stage, marker_pattern, read_job, write_job
@@ -98,7 +100,7 @@ class Run(RunOnNode):
         log.info("%s", describe_plan(self._target_count, self._pending))
 
     def final_markers(self) -> list[str]:
-        return [marker for marker, job in self.jobs.items() if job.stage == "predict"]
+        return [marker for marker, job in self.jobs.items() if job.stage in ("predict", "relax")]
 
     def threads(self, stage: Stage) -> Callable[[Any], int]:
         on_cluster = super().threads(stage)
@@ -126,6 +128,10 @@ class Run(RunOnNode):
             self._hold_output_dir()
             if any(job.stage == "predict" for job in wanted):
                 self._prepare_prediction()
+            if any(job.stage == "relax" for job in wanted):
+                relax_flags = command_flags("relax")
+                relax_flags(["relax", *self._config.arguments("relax")])
+                relax.check_settings(relax_flags)
             self._note_plan()
             gpus = self._gpus if self._workflow.local_exec else []
             retries = self._workflow.execution_settings.retries
@@ -136,16 +142,29 @@ class Run(RunOnNode):
             self._started = wanted
 
     def finish(self) -> None:
-        """End with a table and a non-zero status if any target has failed."""
+        """Write the report, and end with a table and a non-zero status if any target has failed."""
         with _as_the_cli():
+            report_failure = self._write_report()
             if self._lock:
                 self._lock.release()
             raise_if_incomplete(self._started, self._target_count)
+            if report_failure:
+                raise ArtifactError(f"Every target is finished, but `parafold report` failed: {report_failure}")
             shutil.rmtree(Path(RUNS, self._name), ignore_errors=True)
             log.info("The results are in %s.", self._output_dir)
 
     def _job(self, stage: Stage, wildcards: Any) -> Job:
         return self.jobs[marker_pattern(stage).format_map(wildcards)]
+
+    def _write_report(self) -> str | None:
+        """Why it failed, if it did. A run that was interrupted, or made only features, ends without one."""
+        last_jobs = [job for job in self._started if job.stage in ("predict", "relax")]
+        if not last_jobs or not all(Path(job.marker).exists() for job in last_jobs):
+            return None
+        arguments = ["report", str(self._output_dir.absolute()), "--cpus=1"]  # this may be a login node
+        return run_parafold(arguments, ["report"], last_jobs[0].log_path.with_name("report.log"), {}).failures.get(
+            "report"
+        )
 
     def _hold_output_dir(self) -> None:
         """The operating system frees this lock however the process ends."""

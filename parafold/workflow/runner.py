@@ -17,7 +17,7 @@ from parafold.workflow import stamps
 from parafold.workflow.command import Outcome, run_parafold
 from parafold.workflow.gpus import claim_gpu
 from parafold.workflow.jobs import MAX_TRIES, Item, Job, read_job
-from parafold.workflow.status import features_have_failed
+from parafold.workflow.status import failed_stage, features_have_failed
 
 
 class Runner:
@@ -49,7 +49,7 @@ class Runner:
         self._clean(items)
         keys = {item.name: self._key(item) for item in items}
         outcome = run_parafold(self._command(items), list(keys), self._job.log_path, environment)
-        if not outcome.crashed or len(items) == 1:
+        if not outcome.unclear or len(items) == 1:
             self._record(items, keys, outcome.failures)
             return outcome
         outcomes = [self._work([item], environment) for item in items]
@@ -64,7 +64,7 @@ class Runner:
         )
         failures = {}
         for item in items:
-            if self._job.stage == "search":
+            if self._job.stage in ("search", "relax"):  # neither has one file that shows it finished
                 failures[item.name] = message
             elif earlier := read_failure(self._output_dir / item.name):
                 failures[item.name] = earlier.message
@@ -78,17 +78,23 @@ class Runner:
         if job.stage == "predict":
             inputs = [str(Path(item.features_path).absolute()) for item in items]
             return ["predict", *inputs, f"--output_dir={job.output_dir}", *job.arguments, f"--weights={job.weights}"]
+        if job.stage == "relax":
+            folders = [str((self._output_dir / item.name).absolute()) for item in items]
+            return ["relax", *folders, *job.arguments, f"--cpus={self._threads}"]
         targets = job.path.with_suffix(".targets.json")
         write_json(targets, [item.target for item in items])
         return ["features", str(targets), f"--output_dir={job.output_dir}", *job.arguments, f"--cpus={self._threads}"]
 
     def _is_ready(self, item: Item) -> bool:
-        """Where building the features failed, the folder may still hold those of an earlier sequence."""
+        """Where an earlier stage failed, the folder may still hold its output for an earlier sequence."""
+        folder = self._output_dir / item.name
+        if self._job.stage == "relax":
+            return (folder / stamps.OUTPUT_FILES["predict"]).exists() and failed_stage(folder) in (None, "relax")
         if self._job.stage != "predict":
             return True
         if item.features_key:
-            return stamps.is_current(self._output_dir / item.name, "features", item.features_key)
-        return not features_have_failed(self._output_dir / item.name)
+            return stamps.is_current(folder, "features", item.features_key)
+        return not features_have_failed(folder)
 
     def _is_done(self, item: Item) -> bool:
         """At an earlier attempt of this job."""
@@ -97,6 +103,8 @@ class Runner:
     def _key(self, item: Item) -> str:
         if self._job.stage == "predict":
             return stamps.predict_key(self._predict_settings, Path(item.features_path))
+        if self._job.stage == "relax":
+            return stamps.relax_key(self._job.arguments, self._output_dir / item.name)
         return item.features_key
 
     def _output_of(self, item: Item) -> Path:

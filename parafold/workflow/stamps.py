@@ -14,10 +14,12 @@ from parafold.artifacts.failures import FAILURE_FILE
 from parafold.artifacts.features import FEATURES_FILE
 from parafold.artifacts.files import read_json, write_json
 from parafold.artifacts.predictions import RECORD_FILE
+from parafold.artifacts.relaxed import RELAX_METRICS_FILE
 from parafold.errors import ArtifactError
 
 SCHEMA_VERSION = 1
-OUTPUT_FILES = {"features": FEATURES_FILE, "predict": RECORD_FILE}  # the file that each stage writes last
+# The file that marks each stage's work as whole.
+OUTPUT_FILES = {"features": FEATURES_FILE, "predict": RECORD_FILE, "relax": RELAX_METRICS_FILE}
 _TAIL_BYTES = 65536  # all of a record, and an npz file's directory with the checksum of every array
 
 
@@ -57,13 +59,16 @@ def predict_key(settings: str, features: Path) -> str:
     return digest(settings, fingerprint(features) if is_npz else file_identity(features))
 
 
+def relax_key(arguments: list[str], folder: Path) -> str:
+    return digest(arguments, fingerprint(folder / RECORD_FILE))
+
+
 def write_stamp(folder: Path, stage: str, key: str, run: str) -> None:
     """Note that the stage's present output answers `key`, a digest of all that it depends on."""
-    files = sorted(name for name in _names_in(folder) if not name.startswith(".") and name != FAILURE_FILE)
-    stamp = {"key": key, "output": fingerprint(folder / OUTPUT_FILES[stage]), "run": run}
-    write_json(
-        _path(folder, stage), {"schema_version": SCHEMA_VERSION, **stamp, "files": files if stage == "predict" else []}
-    )
+    visible = (name for name in _names_in(folder) if not name.startswith(".") and name != FAILURE_FILE)
+    files = sorted(name for name in visible if stage == ("relax" if name.startswith("relax") else "predict"))
+    stamp = {"key": key, "output": fingerprint(folder / OUTPUT_FILES[stage]), "run": run, "files": files}
+    write_json(_path(folder, stage), {"schema_version": SCHEMA_VERSION, **stamp})
 
 
 def is_current(folder: Path, stage: str, key: str) -> bool:

@@ -48,13 +48,18 @@ def read_statuses(output_dir: Path) -> list[TargetStatus]:
     return [_status(output_dir / name, planned, running.get(name)) for name in names]
 
 
-def features_have_failed(folder: Path) -> bool:
-    """If so, any features in the folder are those of an earlier sequence or setting."""
+def failed_stage(folder: Path) -> str | None:
+    """None when the target has no failure."""
     try:
         failure = read_failure(folder)
     except ArtifactError:
-        return False
-    return failure is not None and failure.stage in ("search", "features")
+        return "unknown"
+    return failure.stage if failure else None
+
+
+def features_have_failed(folder: Path) -> bool:
+    """If so, any features in the folder are those of an earlier sequence or setting."""
+    return failed_stage(folder) in ("search", "features")
 
 
 def _status(folder: Path, planned: Planned, running_stage: str | None) -> TargetStatus:
@@ -64,7 +69,7 @@ def _status(folder: Path, planned: Planned, running_stage: str | None) -> Target
         return TargetStatus(folder.name, "failed", message=str(error))
     if failure:
         return TargetStatus(folder.name, "failed", failure.stage, failure.message)
-    if _has_output(folder / RECORD_FILE, "predict", planned.predict, planned.run):
+    if running_stage != "relax" and _has_output(folder / RECORD_FILE, "predict", planned.predict, planned.run):
         return TargetStatus(folder.name, "done")
     if running_stage:
         return TargetStatus(folder.name, "running", running_stage)

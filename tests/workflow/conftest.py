@@ -8,10 +8,10 @@ from types import SimpleNamespace
 import pytest
 
 from parafold.artifacts.files import write_json
-from parafold.cli import predict
+from parafold.cli import predict, relax
 from parafold.cli.main import run_command
 from parafold.workflow import run, runner
-from parafold.workflow.command import read_outcome
+from parafold.workflow.command import Outcome, read_outcome
 from parafold.workflow.config import EXAMPLE
 
 REPOSITORY = Path(__file__).parents[2]
@@ -43,7 +43,7 @@ class Killed(BaseException):
 
 
 class Harness:
-    """The real plan, runner and `features`, in this process. Snakemake's loop and the network are stand-ins.
+    """The real plan, runner and `features`, in this process. Snakemake's loop and the later commands are stand-ins.
 
     `commands` lists what ran. `faults` maps a target to what its prediction raises.
     """
@@ -52,9 +52,13 @@ class Harness:
 
     def __init__(self, monkeypatch):
         self.commands, self.faults, self.stopped_jobs = [], {}, set()
+        self.reports = 0
         self.config = {"input": "in.fasta", "data_dir": "db", "weights": "synthetic", "search_cache_dir": "searches"}
         shutil.copytree(EXAMPLE / "databases", "db")
         monkeypatch.setattr(runner, "run_parafold", self._run_parafold)
+        monkeypatch.setattr(run, "run_parafold", self._report)
+        monkeypatch.setattr(relax, "require_openmm", lambda settings: None)
+        monkeypatch.setattr(relax, "run", self._relax)
         monkeypatch.setattr(predict, "predict_sources", self._predict)
 
     def write(self, **sequences):
@@ -73,7 +77,7 @@ class Harness:
             register_resource=limits.__setitem__,
         )
         planned = run.Run(self.config | config, workflow)
-        jobs = [job for job in planned.jobs.values() if until == "predict" or job.stage != "predict"]
+        jobs = [job for job in planned.jobs.values() if until == "predict" or job.stage in ("search", "features")]
         workflow.dag = SimpleNamespace(needrun_jobs=lambda: [SimpleNamespace(output=[job.marker]) for job in jobs])
         self.limits = limits
         return planned, jobs
@@ -111,6 +115,14 @@ class Harness:
                 status = -9
         _, prefix, error = output.getvalue().rpartition("parafold: error: ")
         return read_outcome(status, (prefix + error).splitlines(), names, log_path)
+
+    def _report(self, *arguments):
+        self.reports += 1
+        return Outcome({})
+
+    def _relax(self, folders, flags):
+        for folder in folders:
+            write_json(Path(folder, "relax_metrics.json"), flags.models_to_relax)
 
     def _predict(self, sources, settings, batch):
         for source in sources:

@@ -8,7 +8,7 @@ def test_a_command_is_logged_and_its_error_is_each_targets_failure(capfd):
     outcome = run_parafold(["check", "$(touch hacked).fasta"], ["a", "b"], log, {})
     message = "Cannot read $(touch hacked).fasta: No such file or directory."
     assert outcome.failures == {"a": message, "b": message}
-    assert not outcome.crashed
+    assert not outcome.unclear
     assert message in log.read_text()
     assert message in capfd.readouterr().err
 
@@ -17,7 +17,7 @@ def test_an_ending_that_is_not_understood_passes_no_target():
     table = ["parafold: error: 2 of 3 targets failed:", "  a  predict   Not finite."]
     assert set(read_outcome(11, table, ["a", "b", "c"], Path("log")).failures) == {"a", "b", "c"}
     outcome = read_outcome(1, ["MemoryError"], ["a", "b"], Path("log"))
-    assert outcome.crashed
+    assert outcome.unclear
     assert "MemoryError" in outcome.failures["b"]
 
 

@@ -13,7 +13,11 @@ from parafold.workflow.config import EXAMPLE, config_schema, read_config
 def test_the_keys_are_the_flags_of_both_stages_plus_input(repository):
     keys = set(config_schema()["properties"])
     cluster_keys = set(yaml.safe_load((repository / "configs/cluster.yaml").read_text()))
-    stage_flags = {*command_flags("features"), *command_flags("predict")} - {"search_only", "cached_only"}
+    stage_flags = {*command_flags("features"), *command_flags("predict")} - {
+        "search_only",
+        "cached_only",
+        "use_gpu_relax",
+    }
     assert keys == stage_flags | cluster_keys | {"input", "batch_size"}
 
 

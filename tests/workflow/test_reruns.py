@@ -178,6 +178,31 @@ def test_a_full_disk_does_not_pass_old_features_for_new(finished, monkeypatch, c
     assert predicted("a") == [C]
 
 
+def test_relaxation_is_a_cpu_job_of_its_own_and_redoes_no_prediction(finished):
+    finished.write(a=A, b=B, c=C, bad=C + "W")
+    finished.faults["bad"] = PredictionError("The coordinates are not finite.")
+    assert finished.run(models_to_relax="best", cpu_partition="cpu") == 11
+    assert finished.worked_on("predict") == ["c", "bad"]
+    assert finished.worked_on("relax") == ["a", "b", "c"]
+    finished.write(a=A, b=B, c=C)
+    assert finished.plan(models_to_relax="best")[1] == finished.plan()[1] == []
+    assert finished.run(models_to_relax="all") == 0
+    assert finished.commands == [("relax", ["a", "b", "c"])]
+    planned, jobs = finished.plan(models_to_relax="all", random_seed=7, cpu_partition="cpu", gpu_partition="gpu")
+    assert [(job.stage, job.arguments) for job in jobs] == [
+        ("predict", ["--random_seed=7"]),
+        ("relax", ["--models_to_relax=all"]),
+    ]
+    assert planned.resources("relax")["slurm_partition"] == "cpu"
+
+
+def test_the_report_follows_predictions_even_when_some_fail(harness):
+    harness.write(a=A, b=B)
+    harness.faults["b"] = PredictionError("The coordinates are not finite.")
+    assert (harness.run(until="features"), harness.reports) == (0, 0)
+    assert (harness.run(), harness.reports) == (11, 1)
+
+
 def test_a_screen_searches_each_protein_once(harness):
     harness.write(a=A, b=B, c=C)
     Path("baits.txt").write_text("c:1-12\nc:13-30\n")

@@ -76,6 +76,7 @@ def test_after_sigkill_a_rerun_gives_the_same_files_and_redoes_no_finished_predi
     assert "UNTRAINED" in call(command)
     assert {path: path.stat().st_mtime_ns for path in kept} == kept
     assert states(output) == dict.fromkeys(NAMES, "done")
+    assert all(name in (output / "summary.csv").read_text() for name in NAMES)
     call([*PARAFOLD, "run", awkward / "in.fasta", "--output_dir=undisturbed", *flags(settings)])
     assert results(output) == results(Path("undisturbed"))
     assert "Nothing to be done" in call(command)

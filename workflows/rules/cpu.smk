@@ -21,3 +21,16 @@ rule features:
         **current_run.resources("features"),
     shell:
         RUN_JOB
+
+
+rule relax:
+    """Relax the predictions of one batch, once their job has given the GPU back."""
+    input:
+        current_run.needs("relax"),
+    output:
+        marker_pattern("relax"),
+    threads: current_run.threads("relax")
+    resources:
+        **current_run.resources("relax"),
+    shell:
+        RUN_JOB
