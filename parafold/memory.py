@@ -6,8 +6,11 @@ GIB = 1 << 30
 MIN_WORKSPACE_BYTES = 1 << 26
 MAX_WORKSPACE_BYTES = 1 << 30
 
-# How many arrays of each kind are alive at the peak, in units of one pair or MSA representation.
-_PAIR_COPIES, _MSA_COPIES, _WORKSPACE_COPIES = 8, 7, 2
+# How many pair and MSA representations are alive during triangle attention, and during MSA attention. Both count the
+# two that a monomer's embedded templates take.
+_PEAKS = ((7.5, 1.5), (3.5, 6))
+_UNFUSED_FACTOR = 1.5  # XLA also stores what the CUDA kernels keep in registers
+_WORKSPACE_COPIES = 2
 _PARAMETER_BYTES = 400 << 20
 
 
@@ -23,12 +26,13 @@ def estimate_gpu_bytes(
     cluster_rows: int = 512,
     extra_rows: int = 5120,
     bytes_per_number: int = 2,
+    fused: bool = True,
     workspace_bytes: int = MIN_WORKSPACE_BYTES,
     sizes: Sizes = Sizes(),  # noqa: B008
 ) -> int:
-    """The most memory that predicting so many residues takes. By default: a full MSA, bfloat16, small chunks."""
+    """The most memory that predicting so many residues takes. By default: a full MSA, bfloat16, the CUDA kernels."""
     padded = bucket_length(length)
     pair = padded * padded * sizes.pair
     msa = padded * max(cluster_rows * sizes.msa, extra_rows * sizes.extra_msa)
-    activations = (_PAIR_COPIES * pair + _MSA_COPIES * msa) * bytes_per_number
-    return _PARAMETER_BYTES + activations + _WORKSPACE_COPIES * workspace_bytes
+    activations = int(max(pairs * pair + msas * msa for pairs, msas in _PEAKS)) * bytes_per_number
+    return _PARAMETER_BYTES + int(activations * (1 if fused else _UNFUSED_FACTOR)) + _WORKSPACE_COPIES * workspace_bytes

@@ -2,8 +2,6 @@
 
 import hashlib
 import json
-import zipfile
-import zlib
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -190,5 +188,7 @@ def _read_arrays(path: Path, names: tuple[str, ...]) -> dict[str, Any]:
             return {name: archive[name] for name in names}
     except OSError as error:
         raise ArtifactError(f"Cannot read {path}: {error.strerror or error}.") from error
-    except (ValueError, EOFError, AttributeError, MemoryError, RuntimeError, zipfile.BadZipFile, zlib.error) as error:
+    except ArtifactError:
+        raise
+    except Exception as error:  # NumPy and zipfile raise almost anything for a damaged archive
         raise ArtifactError(f"{path} is damaged or is not a features file: {error}.") from error

@@ -131,6 +131,7 @@ class Predictor:
             cluster_rows=sampling.cluster_rows,
             extra_rows=sampling.extra_rows,
             bytes_per_number=jax.numpy.dtype(self._session.dtype).itemsize,
+            fused=self._session.selection.backends[0] == "cuda",
             workspace_bytes=workspace,
             sizes=job.checkpoint.architecture.sizes,
         )
@@ -189,7 +190,7 @@ class Predictor:
             "ensembles": checkpoint.ensembles,
             "weights": weights | ({"notice": notice} if notice else {}),
             "versions": session.versions,
-            "device": {"platform": self._device.platform, "name": self._device.device_kind},
+            "device": {"platform": self._device.platform, "name": self._device.device_kind, "index": self._device.id},
             "precision": session.precision,
             "kernels": selection.describe(),
         }

@@ -5,6 +5,7 @@ Rotations are applied element by element, not as matrix products, so that no GPU
 
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
@@ -13,6 +14,8 @@ from parafold.protein.alphabet import GLYCINE
 from parafold.protein.atoms import CA, CB
 
 _FIRST_BIN, _BIN_WIDTH, _LAST_EDGE_SQUARED = 3.25, 1.25, 1e8  # Å, Å, Å²
+_IDENTITY = np.eye(3, dtype=np.float32)
+_CROSS_PRODUCT = np.cross(_IDENTITY[:, None], _IDENTITY).swapaxes(1, 2)  # [k] is the matrix of v -> axis k x v
 
 
 class Frames(NamedTuple):
@@ -30,6 +33,7 @@ class Frames(NamedTuple):
         """Gram-Schmidt (Algorithm 21). Degenerate input gives zero axes, not NaN."""
         x = unit(x_axis)
         y = unit(towards_y - x * (towards_y * x).sum(-1, keepdims=True))
+        x, y = jax.lax.optimization_barrier((x, y))  # as in `compose`
         return cls(jnp.stack([x, y, jnp.cross(x, y)], axis=-1), origin)
 
     def to_global(self, points: Float[Array, "*batch 3"]) -> Float[Array, "*batch 3"]:
@@ -41,7 +45,8 @@ class Frames(NamedTuple):
     def compose(self, inner: "Frames") -> "Frames":
         """`inner`, which is given in this frame, in global coordinates."""
         rotation = (self.rotation[..., :, :, None] * inner.rotation[..., None, :, :]).sum(-2)
-        return Frames(rotation, self.to_global(inner.translation))
+        # Fused into one expression, a chain of compositions takes XLA a minute to compile.
+        return jax.lax.optimization_barrier(Frames(rotation, self.to_global(inner.translation)))
 
     def select(self, *index: object) -> "Frames":
         """Index the batch axes."""
@@ -53,20 +58,15 @@ def unit(vectors: Float[Array, "... n"]) -> Float[Array, "... n"]:
 
 
 def rotation_from_quaternion_vector(vector: Float[Array, "... 3"]) -> Float[Array, "... 3 3"]:
-    """The rotation of the normalised quaternion (1, b, c, d) (Algorithm 23)."""
-    b, c, d = jnp.moveaxis(vector, -1, 0)
-    rows = [
-        [1 + b * b - c * c - d * d, 2 * (b * c - d), 2 * (b * d + c)],
-        [2 * (b * c + d), 1 - b * b + c * c - d * d, 2 * (c * d - b)],
-        [2 * (b * d - c), 2 * (c * d + b), 1 - b * b - c * c + d * d],
-    ]
-    return jnp.stack([jnp.stack(row, -1) for row in rows], -2) / (1 + b * b + c * c + d * d)[..., None, None]
+    """The rotation of the normalised quaternion (1, b, c, d) (Algorithm 23), by the Euler-Rodrigues formula."""
+    squared = jnp.square(vector).sum(-1)[..., None, None]
+    cross = (vector[..., None, None] * _CROSS_PRODUCT).sum(-3)
+    return ((1 - squared) * _IDENTITY + 2 * (vector[..., :, None] * vector[..., None, :] + cross)) / (1 + squared)
 
 
 def rotation_about_x(sin_cos: Float[Array, "... 2"]) -> Float[Array, "... 3 3"]:
-    sin, cos = sin_cos[..., 0], sin_cos[..., 1]
-    zero, one = jnp.zeros_like(sin), jnp.ones_like(sin)
-    return jnp.stack([one, zero, zero, zero, cos, -sin, zero, sin, cos], -1).reshape(*sin.shape, 3, 3)
+    sin, cos = sin_cos[..., 0, None, None], sin_cos[..., 1, None, None]
+    return np.diag(_IDENTITY[0]) + cos * np.diag(1 - _IDENTITY[0]) + sin * _CROSS_PRODUCT[0]
 
 
 def dihedral(points: Float[Array, "... 4 3"]) -> Float[Array, "... 2"]:

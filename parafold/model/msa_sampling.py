@@ -1,6 +1,7 @@
 """Draws one pass's cluster centres and extra rows from the MSA, corrupts the centres and summarises the clusters.
 
-Every random number belongs to a row or a cell by its index, so padding does not change the sample.
+Random numbers are drawn row after row for the order, and residue after residue for the cells, so neither padding the
+MSA nor padding the sequence changes the sample.
 """
 
 from dataclasses import dataclass
@@ -12,6 +13,7 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, UInt32
 from parafold.model.types import Clusters, Config, MsaRows
 from parafold.protein.alphabet import GAP, MASK, UNKNOWN
 
+_PRNG = "threefry2x32"
 _TOKENS = MASK + 1
 _REDRAWN = 0.15  # share of the centres' cells
 _UNIFORM = _FROM_PROFILE = _KEPT = 0.1  # of the redrawn cells; the rest get the mask token
@@ -26,20 +28,20 @@ class Sampling:
     random: bool  # False takes rows in order and corrupts none
 
 
-def make_key(stream: UInt32[Array, "words"]) -> PRNGKeyArray:
-    """The key of a stream that a few integers name, made on the device that runs the pass."""
-    key = jax.random.key(0, impl="threefry2x32")
-    for word in stream:
-        key = jax.random.fold_in(key, word)
-    return key
+def make_keys(config: Config, stream: UInt32[Array, "words"]) -> UInt32[Array, "2 2"]:
+    """The two keys of a random stream that a few integers name, made on the device that runs the pass."""
+    key, _ = jax.lax.scan(
+        lambda key, word: (jax.random.fold_in(key, word), None), jax.random.key(0, impl=_PRNG), stream
+    )
+    return jax.random.key_data(jax.random.split(key))
 
 
 def sample_msa(
-    config: Config, sampling: Sampling, msa: MsaRows, residue_mask: Bool[Array, "residues"], stream: UInt32[Array, "_"]
+    config: Config, sampling: Sampling, msa: MsaRows, residue_mask: Bool[Array, "residues"], keys: UInt32[Array, "2 2"]
 ) -> tuple[Clusters, MsaRows]:
     """The features of the cluster rows, and the extra rows."""
     msa = _pad_rows(msa, max(0, sampling.cluster_rows + sampling.extra_rows - len(msa.mask)))
-    order_key, corruption_key = jax.random.split(make_key(stream))
+    order_key, corruption_key = jax.random.wrap_key_data(keys, impl=_PRNG)
     order = shuffled_rows(order_key, msa.mask) if sampling.random else jnp.arange(len(msa.mask))
     centre_rows = order[: sampling.cluster_rows]
     extra_rows = order[sampling.cluster_rows : sampling.cluster_rows + sampling.extra_rows]
@@ -47,7 +49,7 @@ def sample_msa(
     if sampling.random:
         centres = centres._replace(tokens=corrupt(corruption_key, centres.tokens, column_profile(msa)))
     # Clusters are summarised over all other rows, not only over those that become extra rows.
-    members = msa._replace(mask=msa.mask.at[centre_rows].set(False, unique_indices=True))
+    members = msa._replace(mask=msa.mask & (jnp.arange(len(order))[:, None] != centre_rows).all(1))
     profile, mean_deletions = _summarise_clusters(config, centres, members, residue_mask)
     features = jnp.concatenate([row_features(centres), profile, _squash(mean_deletions)[..., None]], axis=-1)
     return Clusters(features.astype(config.dtype), centres.mask), MsaRows(*(array[extra_rows] for array in msa))
@@ -73,8 +75,7 @@ def corrupt(
     key: PRNGKeyArray, tokens: Int[Array, "rows residues"], profile: Float[Array, "residues 23"]
 ) -> Int[Array, "rows residues"]:
     """BERT-style corruption, which AlphaFold keeps on at inference. One uniform number decides each cell."""
-    rows, residues = tokens.shape
-    draws = jax.vmap(lambda row: jax.random.uniform(jax.random.fold_in(key, row), (residues,)))(jnp.arange(rows))
+    draws = jax.random.uniform(key, tokens.shape[::-1]).T
     # The unit interval is cut into a share for each token, the mask token last, and a rest that keeps the cell.
     classes = jnp.arange(_TOKENS)
     shares = _UNIFORM * (classes < UNKNOWN) / UNKNOWN + _FROM_PROFILE * profile

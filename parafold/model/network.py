@@ -60,7 +60,8 @@ class Network:
         if is_last:
             del self._recycled  # frees a pair representation for the rest of the pass
         pair = self._add_templates(pair)
-        clusters, extra = self._run(stages.SAMPLE_MSA, self._sampling, inputs.msa, residues.mask, stream)
+        keys = self._run(stages.MAKE_KEYS, stream)
+        clusters, extra = self._run(stages.SAMPLE_MSA, self._sampling, inputs.msa, residues.mask, keys)
         pair = self._run(stages.EXTRA_STACK, pair, extra, residues)
         slots = _fill_slots(inputs.templates, inputs.empty_template) if self._architecture.has_templates else ()
         msa, msa_mask = self._run(stages.EMBED_MSA, residues, clusters, first_row, slots)

@@ -1,6 +1,7 @@
 """The three stacks of repeated blocks. Each is scanned over a leading axis of its parameters."""
 
 import haiku as hk
+import jax
 from jaxtyping import Array
 
 from parafold.kernels.plan import Case
@@ -72,6 +73,8 @@ def _evoformer_stack(
         msa = blocks.Transition(config, "msa_transition")(msa, _TRUNK_EXPANSION)
         if not config.outer_product_first:
             pair = outer_product(pair, msa, msa_mask)
+        # Tells XLA that the MSA's steps have read the pair before it is overwritten, or XLA would copy it.
+        msa, pair = jax.lax.optimization_barrier((msa, pair))
         pair = _attend_triangles(config, _multiply_triangles(config, pair, pair_mask), pair_mask)
         return msa, blocks.Transition(config, "pair_transition")(pair, _TRUNK_EXPANSION)
 

@@ -15,7 +15,7 @@ import jax.numpy as jnp
 
 from parafold.model.embedding import MsaEmbedding, PairEmbedding
 from parafold.model.heads import ConfidenceHeads
-from parafold.model.msa_sampling import sample_msa
+from parafold.model.msa_sampling import make_keys, sample_msa
 from parafold.model.stacks import Evoformer, ExtraMsaStack
 from parafold.model.structure import StructureModule
 from parafold.model.templates import TemplateEmbedding, TemplatePooling
@@ -64,6 +64,7 @@ def _average(config: Config, *samples: Embeddings) -> Embeddings:
 
 
 NOTHING_RECYCLED = _stage("nothing_recycled", _nothing_recycled)
+MAKE_KEYS = _stage("make_keys", make_keys)
 SAMPLE_MSA = _stage("sample_msa", sample_msa)
 EMBED_PAIR = _module_stage("pair_embedding", PairEmbedding)
 EMBED_TEMPLATE = _module_stage("template_embedding", TemplateEmbedding)

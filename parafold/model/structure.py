@@ -36,10 +36,9 @@ class InvariantPointAttention(Module):
         head_weights = hk.get_parameter("point_weights", (heads,), init=hk.initializers.Constant(_SOFTPLUS_OF_ONE))
         point_scale = 0.5 * jax.nn.softplus(head_weights) * (2 / (9 * QUERY_POINTS)) ** 0.5
         query_points, key_points = (points(name, QUERY_POINTS).T for name in ("query_points", "key_points"))
+        query_points, key_points = jax.lax.optimization_barrier((query_points, key_points))  # once, not once per pair
         # Differences are taken first: expanding the square would cancel digits far from the origin.
-        distances = sum(
-            jnp.square(q[:, :, None] - k[:, None, :]) for q, k in zip(query_points, key_points, strict=True)
-        )
+        distances = jnp.square(query_points[..., :, None] - key_points[..., None, :]).sum(0)
         logits = jnp.einsum("qhc,khc->hqk", scalars("query"), scalars("key")) * SCALARS**-0.5
         logits = (logits + pair_bias - point_scale[:, None, None] * distances) * 3**-0.5
         weights = jax.nn.softmax(logits + _MASKED_LOGIT * ~mask)

@@ -1,7 +1,5 @@
 """Turns an official parameter file into the network's parameters. Every array is used or dropped by name."""
 
-import zipfile
-import zlib
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -21,7 +19,7 @@ def read_official(path: Path, checkpoint: Checkpoint, shapes: Shapes) -> Params:
             official = dict(archive)
     except OSError as error:
         raise WeightsError(f"Cannot read {path}: {error.strerror or error}.") from error
-    except (ValueError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error) as error:
+    except Exception as error:  # NumPy and zipfile raise almost anything for a damaged archive
         raise WeightsError(f"{path} is damaged or is not a parameter file ({error}). Fetch it again.") from error
     try:
         return adapt(official, checkpoint, shapes)

@@ -1,135 +1,154 @@
 // Softmax attention with a key mask and a bias that all rows of the batch share.
 //
-// A block takes one head, 64 queries for each of its warp groups, and a few rows of the batch. It walks over the keys
-// in tiles of 64, and uses each tile of the bias, held in registers, for all its rows.
-//
-// With heads this narrow the softmax costs more than the products. bfloat16 has float32's range, so the running maximum
-// can be left out: the first tile's maximum serves as the reference for all. If a later logit is so much larger (about
-// 100) that a sum leaves the safe range, the block starts again with the exact online softmax, as float16 always does.
+// A block takes one head, 64 queries for each of its warp groups, and one or two rows of the batch. It walks over the
+// keys in tiles of 64 with an online softmax, and uses each tile of the bias, held in registers, for all its rows.
+// With heads this narrow the softmax costs more than the products, so it is what the code saves instructions on.
 #include "head_tiles.cuh"
 #include "panel.cuh"
 #include "ring.cuh"
 
-#ifndef ATT_GROUPS
-#define ATT_GROUPS 2
-#define ATT_ROWS 2
-#define ATT_BLOCKS 2
-#define ATT_STAGES 4
+#ifndef ATT_ROWS
+#define ATT_ROWS (kHasBias && kWidth == 32 ? 2 : 1)
 #endif
-#ifndef ATT_EXACT
-#define ATT_EXACT 0
+#ifndef ATT_BLOCKS
+#define ATT_BLOCKS 2
 #endif
 
 namespace parafold {
 namespace {
 
-constexpr int kGroups = ATT_GROUPS, kRows = ATT_ROWS, kBlocksPerSm = ATT_BLOCKS, kStages = ATT_STAGES;
-constexpr int kThreads = kGroups * kGroupThreads, kWarps = kThreads / 32, kQueries = kGroups * kGroupRows;
+constexpr int kGroups = 2, kBlocksPerSm = ATT_BLOCKS, kStages = 4;
+constexpr int kThreads = kGroups * kGroupThreads, kQueries = kGroups * kGroupRows;
 constexpr int kNeighbours = 8;  // blocks that run together and read the same bias, which need not fit in the L2 cache
 constexpr float kLog2E = 1.4426950409f;
-constexpr float kNoReference = -1e30f, kHeadroom = 50;  // exponents of two
-constexpr float kLargestSum = 0x1p100f;
-
-template <int kWidth>
-struct Problem {
-  HeadSource<kWidth, kRows, kQueries> query;  // [batches * rows, length, heads, width], as is the output
-  HeadSource<kWidth, kRows, kPanel> key, value;
-  const uint8_t* key_mask;  // [batches * rows, length]
-  const uint4* bias;        // [batches, heads, strips of 16 queries, tiles, 4, lane]: the words of a Panel
-  uint16_t* output;
-  int rows, strips, tiles;
-};
-
-// What a lane knows of its two queries in one row of the batch.
-template <int kWidth>
-struct Progress {
-  float output[kWidth / 2];
-  float reference[2], total[2];
-};
+// Weights are taken relative to a reference logit, which is raised only once a weight would exceed 2^kSlack.
+constexpr float kNoReference = -1e30f, kSlack = 8;
 
 template <class T, int kWidth, bool kHasBias>
 class Attention {
+  static constexpr int kRows = ATT_ROWS;  // a second row halves the bias's traffic, and costs registers
   using Shape = Tile<kWidth>;
 
   struct Storage {
     char keys[kStages][kRows][Shape::kBytes], values[kStages][kRows][Shape::kBytes];
     char queries[kRows][kGroups * Shape::kBytes];
-    Ring<kStages, kWarps> tiles;
-    Ring<1, kWarps> query_signal;
+    Ring<kStages> tiles;
+    Ring<1> query_signal;
     alignas(8) uint32_t mask_bits[1][kRows][2];  // continues for every tile
   };
 
- public:
-  static int shared_bytes(int tiles) { return sizeof(Storage) + tiles * sizeof(Storage::mask_bits); }
+  // What a lane knows of its two queries in one row of the batch. The reference is an exponent of two.
+  struct Progress {
+    float output[kWidth / 2];
+    float reference[2], total[2];
+  };
 
-  PARAFOLD_INLINE Attention(const Problem<kWidth>& problem, char* memory)
-      : p(problem), shared(*reinterpret_cast<Storage*>(memory)), head(blockIdx.x / kNeighbours % p.key.heads),
+ public:
+  struct Problem {
+    HeadSource<kWidth, kRows, kQueries> query;  // [batches * rows, length, heads, width], as is the output
+    HeadSource<kWidth, kRows, kPanel> key, value;
+    const uint8_t* key_mask;  // [batches * rows, length]
+    const uint4* bias;        // [batches, heads, strips of 16 queries, tiles, 4, lane]: the words of a Panel
+    uint16_t* output;
+    int rows, strips, tiles;
+
+    dim3 blocks() const {
+      return dim3(kNeighbours * key.heads * ((key.length + kQueries - 1) / kQueries),
+                  (rows + kRows * kNeighbours - 1) / (kRows * kNeighbours), key.rows / rows);
+    }
+    int shared_bytes() const { return sizeof(Storage) + tiles * sizeof(Storage::mask_bits); }
+  };
+
+  PARAFOLD_INLINE Attention(const Problem& problem, char* memory)
+      : p(problem),
+        shared(*reinterpret_cast<Storage*>(memory)),
+        head(blockIdx.x / kNeighbours % p.key.heads),
         first_query(blockIdx.x / kNeighbours / p.key.heads * kQueries),
         first_row(blockIdx.z * p.rows + (blockIdx.y * kNeighbours + blockIdx.x % kNeighbours) * kRows),
-        end_row((blockIdx.z + 1) * p.rows), group(warp() / 4) {}
+        end_row((blockIdx.z + 1) * p.rows),
+        group(warp() / 4) {}
 
   PARAFOLD_INLINE void run() {
     if (first_row >= end_row) return;
-    shared.tiles.initialise();
-    shared.query_signal.initialise();
-    __syncthreads();
-    if (warp() == kWarps - 1) {
-      shared.query_signal.fill(0, p.query.kBytes, [&](uint32_t signal) {
-        p.query.copy(shared_address(shared.queries), signal, first_row, first_query, head);
-      });
-    }
-    start_copies(0);
+    if (warp() == 0) start_copies();
+    const int strip = min(first_query / 16 + static_cast<int>(threadIdx.x) / 32, p.strips - 1);
+    const uint4* next_bias = p.bias + ((size_t{blockIdx.z} * p.key.heads + head) * p.strips + strip) * p.tiles * 128 + lane();
+    Panel bias;
+    if constexpr (kHasBias) load_bias(bias, next_bias);
     const int tiles = max(read_mask(), min(kStages, p.tiles));  // all that were started must be waited for
-    shared.query_signal.wait_until_full(0);
-    Progress<kWidth> progress[kRows];
-#pragma unroll 1
-    for (int start = 0;; start = tiles) {
-      const bool is_exact = T::kIsHalf || start > 0 || ATT_EXACT;
-      attend(progress, start, tiles, is_exact);
-      bool is_safe = true;
+    const int busy_groups = min(kGroups, (p.key.length - first_query + kGroupRows - 1) / kGroupRows);
+    if (group >= busy_groups) return;
+
+    Progress progress[kRows];
 #pragma unroll
-      for (int i = 0; i < 2 * kRows; ++i) is_safe &= progress[i / 2].total[i % 2] < kLargestSum;
-      if (is_exact || __syncthreads_and(is_safe)) break;
-      start_copies(tiles);
+    for (int row = 0; row < kRows; ++row) progress[row] = {{}, {kNoReference, kNoReference}, {}};
+    shared.query_signal.wait_until_full(0);
+#pragma unroll 1
+    for (int tile = 0; tile < tiles; ++tile) {
+      const unsigned stage = static_cast<unsigned>(tile) % kStages;
+      shared.tiles.wait_until_full(tile);
+#pragma unroll
+      for (int row = 0; row < kRows; ++row) {
+        PanelSums logits;
+        if constexpr (kHasBias) {
+          logits.set<T>(bias, row);
+          if (row == kRows - 1 && tile + 1 < tiles) load_bias(bias, next_bias);
+        }
+        multiply_keys(logits, row, shared_address(shared.keys[stage][row]));
+        if (row > 0) pin(progress[row - 1].output);
+        apply_mask(logits, reinterpret_cast<const uint2*>(shared.mask_bits)[tile * kRows + row]);
+        raise_reference(progress[row], logits);
+        add_values(progress[row], logits, shared_address(shared.values[stage][row]));
+      }
+      wait_for_products();
+      pin(progress[kRows - 1].output);
+      if (tile + kStages < tiles && shared.tiles.release(tile, 4 * busy_groups)) copy_tile(tile + kStages);
     }
 #pragma unroll
     for (int row = 0; row < kRows; ++row) write_output(row, progress[row]);
   }
 
  private:
-  const Problem<kWidth>& p;
+  const Problem& p;
   Storage& shared;
   const int head, first_query, first_row, end_row, group;
 
-  // By one whole warp.
-  PARAFOLD_INLINE void copy_tile(int tile, unsigned position) {
-    shared.tiles.fill(position, p.key.kBytes + p.value.kBytes, [&](uint32_t signal) {
-      p.key.copy(shared_address(shared.keys[position % kStages]), signal, first_row, tile * kPanel, head);
-      p.value.copy(shared_address(shared.values[position % kStages]), signal, first_row, tile * kPanel, head);
+  // By one whole warp, as is `start_copies`.
+  PARAFOLD_INLINE void copy_tile(unsigned tile) {
+    shared.tiles.fill(tile, p.key.kBytes + p.value.kBytes, [&](uint32_t signal) {
+      p.key.copy(shared_address(shared.keys[tile % kStages]), signal, first_row, tile * kPanel, head);
+      p.value.copy(shared_address(shared.values[tile % kStages]), signal, first_row, tile * kPanel, head);
     });
   }
 
-  PARAFOLD_INLINE void start_copies(int start) {
-    static_assert(kStages <= kWarps);
-    const int tile = warp();
-    if (tile < min(kStages, p.tiles)) copy_tile(tile, start + tile);
+  PARAFOLD_INLINE void start_copies() {
+    shared.tiles.initialise();
+    shared.query_signal.initialise();
+    __syncwarp();
+    shared.query_signal.fill(0, p.query.kBytes, [&](uint32_t signal) {
+      p.query.copy(shared_address(shared.queries), signal, first_row, first_query, head);
+    });
+#pragma unroll 1
+    for (int tile = 0; tile < min(kStages, p.tiles); ++tile) copy_tile(tile);
   }
 
-  // Stores one bit per key, and returns the number of tiles up to the last unmasked key of any row.
+  // Stores one bit per key, and returns the number of tiles up to the last unmasked key. Includes a barrier.
   PARAFOLD_INLINE int read_mask() {
     uint32_t* bits = &shared.mask_bits[0][0][0];
-#pragma unroll 2
-    for (int key = threadIdx.x; key < p.tiles * kPanel; key += kThreads) {
-      bool is_unmasked[kRows];
+    constexpr int kAtOnce = 2 * kRows;  // loads in flight
+#pragma unroll 1
+    for (int first = threadIdx.x; first < p.tiles * kPanel; first += 2 * kThreads) {
+      uint8_t is_unmasked[kAtOnce];
 #pragma unroll
-      for (int row = 0; row < kRows; ++row) {
-        const bool exists = key < p.key.length && first_row + row < end_row;
-        is_unmasked[row] = exists && p.key_mask[size_t(first_row + row) * p.key.length + key];
+      for (int i = 0; i < kAtOnce; ++i) {
+        const int row = first_row + i / 2, key = first + i % 2 * kThreads;
+        is_unmasked[i] = key < p.key.length && row < end_row ? p.key_mask[size_t(row) * p.key.length + key] : 0;
       }
 #pragma unroll
-      for (int row = 0; row < kRows; ++row) {
-        const uint32_t word = __ballot_sync(kAllLanes, is_unmasked[row]);
-        if (lane() == 0) bits[(key / kPanel * kRows + row) * 2 + key / 32 % 2] = word;
+      for (int i = 0; i < kAtOnce; ++i) {
+        const int key = first + i % 2 * kThreads;
+        const uint32_t word = __ballot_sync(kAllLanes, is_unmasked[i]);
+        if (lane() == 0 && key < p.tiles * kPanel) bits[(key / kPanel * kRows + i / 2) * 2 + key / 32 % 2] = word;
       }
     }
     __syncthreads();
@@ -147,80 +166,52 @@ class Attention {
     }
   }
 
-  PARAFOLD_INLINE void attend(Progress<kWidth> (&progress)[kRows], int start, int tiles, bool is_exact) {
-#pragma unroll
-    for (int row = 0; row < kRows; ++row) progress[row] = {{}, {kNoReference, kNoReference}, {}};
-    const int strip = min(first_query / 16 + static_cast<int>(threadIdx.x) / 32, p.strips - 1);
-    const uint4* next_bias = p.bias + ((size_t{blockIdx.z} * p.key.heads + head) * p.strips + strip) * p.tiles * 128 + lane();
-    Panel bias;
-    if constexpr (kHasBias) load_bias(bias, next_bias);
-#pragma unroll 1
-    for (int tile = 0; tile < tiles; ++tile) {
-      const unsigned position = start + tile, stage = position % kStages;
-      shared.tiles.wait_until_full(position);
-#pragma unroll
-      for (int row = 0; row < kRows; ++row) {
-        PanelSums logits;
-        if constexpr (kHasBias) {
-          logits.set<T>(bias, row);
-          if (row == kRows - 1 && tile + 1 < tiles) load_bias(bias, next_bias);
-        }
-        multiply_keys(logits, row, shared_address(shared.keys[stage][row]));
-        commit_products();
-        wait_for_products();
-        pin(logits.sums);
-        if (row > 0) pin(progress[row - 1].output);
-        apply_mask(logits, reinterpret_cast<const uint2*>(shared.mask_bits)[tile * kRows + row]);
-        if (is_exact || tile == 0) raise_reference(progress[row], logits, is_exact ? 0 : kHeadroom);
-        add_values(progress[row], logits, shared_address(shared.values[stage][row]));
-#ifdef ATT_WAIT
-        wait_for_products();
-        pin(progress[row].output);
-#endif
-      }
-      wait_for_products();
-      pin(progress[kRows - 1].output);
-      if (shared.tiles.release(position) && tile + kStages < tiles) copy_tile(tile + kStages, position + kStages);
-    }
-  }
-
-  PARAFOLD_INLINE void multiply_keys(PanelSums& logits, int row, uint32_t tile) const {
+  // Adds to the bias, if there is one. It also waits for the products that were left running.
+  PARAFOLD_INLINE void multiply_keys(PanelSums& logits, int row, uint32_t keys) const {
     constexpr int kSteps = (kWidth + 15) / 16;
+    const uint32_t queries = shared_address(shared.queries[row]) + group * Shape::kBytes;
     if constexpr (kHasBias) pin(logits.sums);
-#if PARAFOLD_WGMMA && !defined(ATT_RS)
-    if constexpr (kWidth > 8) {  // saves the queries' registers
-      const uint32_t queries = shared_address(shared.queries[row]) + group * Shape::kBytes;
+    if constexpr (PARAFOLD_WGMMA && kWidth > 8) {  // saves the queries' registers
       begin_products();
-      multiply_shared<T, Keys<kWidth>, kHasBias>(logits.sums, queries, tile, 0);
-      if constexpr (kSteps > 1) multiply_shared<T, Keys<kWidth>>(logits.sums, queries, tile, 1);
-      return;
-    }
-#endif
-    uint32_t query[4 * kSteps];
+      multiply_shared<T, Keys<kWidth>, kHasBias>(logits.sums, queries, keys, 0);
+      if constexpr (kSteps > 1) multiply_shared<T, Keys<kWidth>>(logits.sums, queries, keys, 1);
+    } else {
+      uint32_t query[4 * kSteps];
 #pragma unroll
-    for (int step = 0; step < kSteps; ++step) {
-      const int vector = threadIdx.x / 32 * 16 + lane() % 16, piece = kWidth == 8 ? 0 : 2 * step + lane() / 16;
-      load_four_blocks<false>(query + 4 * step, shared_address(shared.queries[row]) + Shape::at(vector, piece));
+      for (int step = 0; step < kSteps; ++step) {
+        const int vector = threadIdx.x / 32 % 4 * 16 + lane() % 16, piece = kWidth == 8 ? 0 : 2 * step + lane() / 16;
+        load_four_blocks<false>(query + 4 * step, queries + Shape::at(vector, piece));
+      }
+      if constexpr (kWidth == 8) query[2] = query[3] = 0;
+      pin(query);
+      begin_products();
+      multiply<T, Keys<kWidth>, kHasBias>(logits.sums, query, keys, 0);
+      if constexpr (kSteps > 1) multiply<T, Keys<kWidth>>(logits.sums, query + 4, keys, 1);
     }
-    if constexpr (kWidth == 8) query[2] = query[3] = 0;
-    pin(query);
-    begin_products();
-    multiply<T, Keys<kWidth>, kHasBias>(logits.sums, query, tile, 0);
-    if constexpr (kSteps > 1) multiply<T, Keys<kWidth>>(logits.sums, query + 4, tile, 1);
+    commit_products();
+    wait_for_products();
+    pin(logits.sums);
   }
 
   static PARAFOLD_INLINE void apply_mask(PanelSums& logits, uint2 bits) {
-    if ((bits.x & bits.y) == ~0u) return;
+    if (__all_sync(kAllLanes, (bits.x & bits.y) == ~0u)) return;
     const uint32_t own[2] = {bits.x >> 2 * lane_in_quad(), bits.y >> 2 * lane_in_quad()};
     logits.map([&](float logit, int i, int) { return own[i / 16] >> (i / 4 % 4 * 8 + i % 2) & 1 ? logit : -INFINITY; });
   }
 
-  static PARAFOLD_INLINE void raise_reference(Progress<kWidth>& progress, PanelSums& logits, float headroom) {
-    float largest[2] = {-INFINITY, -INFINITY}, factor[2];
-    logits.map([&](float logit, int, int query) { return largest[query] = fmaxf(largest[query], logit), logit; });
+  static PARAFOLD_INLINE void raise_reference(Progress& progress, PanelSums& logits) {
+    float largest[2] = {logits.sums[0], logits.sums[2]}, factor[2];
+    logits.map([&](float logit, int i, int query) {
+      if (i != 2 * query) largest[query] = fmaxf(largest[query], logit);
+      return logit;
+    });
+    const float excess = fmaxf(fmaf(largest[0], kLog2E, -progress.reference[0]), fmaf(largest[1], kLog2E, -progress.reference[1]));
+#ifndef ATT_EAGER
+    if (!__any_sync(kAllLanes, excess > kSlack)) return;
+#endif
 #pragma unroll
     for (int query = 0; query < 2; ++query) {
-      const float reference = fmaxf(progress.reference[query], fmaf(quad_max(largest[query]), kLog2E, headroom));
+      const float reference = fmaxf(progress.reference[query], quad_max(largest[query]) * kLog2E);
       factor[query] = fast_exp2(progress.reference[query] - reference);
       progress.reference[query] = reference;
       progress.total[query] *= factor[query];
@@ -230,25 +221,30 @@ class Attention {
   }
 
   // Leaves its product running.
-  static PARAFOLD_INLINE void add_values(Progress<kWidth>& progress, PanelSums& logits, uint32_t tile) {
+  static PARAFOLD_INLINE void add_values(Progress& progress, PanelSums& logits, uint32_t values) {
     logits.map([&](float logit, int, int query) { return fast_exp2(fmaf(logit, kLog2E, -progress.reference[query])); });
     Panel weights = logits.pack<T>();
+#ifdef ATT_FADD
+    logits.map([&](float w, int, int query) { return progress.total[query] += w, w; });
+    pin(progress.total);
+#else
     // A product with ones sums the weights as they were rounded, over the whole quad, in an eighth of the instructions.
     const uint32_t ones[2] = {T::kOnes, T::kOnes};
     float totals[4] = {progress.total[0], 0, progress.total[1], 0};
 #pragma unroll
     for (int step = 0; step < 4; ++step) multiply_block<T>(totals, weights.words + 4 * step, ones);
     progress.total[0] = totals[0], progress.total[1] = totals[2];
+#endif
     pin(weights.words);
     pin(progress.output);
     begin_products();
 #pragma unroll
-    for (int step = 0; step < 4; ++step) multiply<T, Values<kWidth>>(progress.output, weights.words + 4 * step, tile, step);
+    for (int step = 0; step < 4; ++step) multiply<T, Values<kWidth>>(progress.output, weights.words + 4 * step, values, step);
     commit_products();
   }
 
   // By way of the warp's own queries in shared memory, so that every lane stores 16 bytes.
-  PARAFOLD_INLINE void write_output(int row, const Progress<kWidth>& progress) const {
+  PARAFOLD_INLINE void write_output(int row, const Progress& progress) const {
     const int warp_start = threadIdx.x / 32 * 16;
 #pragma unroll
     for (int i = 0; i < kWidth / 4; ++i) {
@@ -258,9 +254,10 @@ class Attention {
           T::pack(progress.output[2 * i] * scale, progress.output[2 * i + 1] * scale);
     }
     __syncwarp();
-    for (int i = lane(); i < 16 * Shape::kPieces; i += 32) {
-      const int vector = warp_start + i / Shape::kPieces, piece = i % Shape::kPieces;
-      if (first_row + row >= end_row || first_query + vector >= p.key.length) continue;
+#pragma unroll
+    for (int first = 0; first < 16 * Shape::kPieces; first += 32) {
+      const int i = first + lane(), vector = warp_start + i / Shape::kPieces, piece = i % Shape::kPieces;
+      if (i >= 16 * Shape::kPieces || first_row + row >= end_row || first_query + vector >= p.key.length) continue;
       const size_t query = size_t(first_row + row) * p.key.length + first_query + vector;
       reinterpret_cast<uint4*>(p.output + (query * p.key.heads + head) * kWidth)[piece] =
           *reinterpret_cast<const uint4*>(shared.queries[row] + Shape::at(vector, piece));
@@ -268,15 +265,16 @@ class Attention {
   }
 };
 
-template <class T, int kWidth, bool kHasBias>
-__global__ void __launch_bounds__(kThreads, kBlocksPerSm) attention_kernel(const __grid_constant__ Problem<kWidth> problem) {
+template <class A>
+__global__ void __launch_bounds__(kThreads, kBlocksPerSm) attention_kernel(const __grid_constant__ typename A::Problem p) {
   extern __shared__ __align__(1024) char shared[];
-  Attention<T, kWidth, kHasBias>(problem, shared).run();
+  A(p, shared).run();
 }
 
 template <class T, int kWidth, bool kHasBias>
 cudaError_t launch_attention(const Call& call) {
-  Problem<kWidth> p{};
+  using A = Attention<T, kWidth, kHasBias>;
+  typename A::Problem p{};
   for (const cudaError_t status :
        {p.query.describe(call.inputs[0]), p.key.describe(call.inputs[1]), p.value.describe(call.inputs[2])}) {
     if (status != cudaSuccess) return status;
@@ -284,10 +282,7 @@ cudaError_t launch_attention(const Call& call) {
   const int batches = kHasBias ? call.inputs[4].count(4) : 1;  // more than one under vmap
   p.key_mask = call.inputs[3].as<uint8_t>(), p.bias = call.inputs[4].as<uint4>(), p.output = call.outputs[0].as();
   p.rows = p.key.rows / batches, p.strips = (p.key.length + 15) / 16, p.tiles = (p.key.length + kPanel - 1) / kPanel;
-  const dim3 blocks(kNeighbours * p.key.heads * ((p.key.length + kQueries - 1) / kQueries),
-                    (p.rows + kRows * kNeighbours - 1) / (kRows * kNeighbours), batches);
-  const int shared_bytes = Attention<T, kWidth, kHasBias>::shared_bytes(p.tiles);
-  return launch(attention_kernel<T, kWidth, kHasBias>, call, blocks, kThreads, shared_bytes, p);
+  return launch(attention_kernel<A>, call, p.blocks(), kThreads, p.shared_bytes(), p);
 }
 
 template <class T, bool kHasBias>

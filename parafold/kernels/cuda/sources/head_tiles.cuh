@@ -49,7 +49,11 @@ struct HeadSource {
     if (PARAFOLD_ARCH != 90) return cudaSuccess;
     static const auto encode = [] {  // looked up, so that the library links without a driver
       void* function = nullptr;
+#if CUDART_VERSION >= 12050
       cudaGetDriverEntryPointByVersion("cuTensorMapEncodeTiled", &function, 12000, cudaEnableDefault, nullptr);
+#else
+      cudaGetDriverEntryPoint("cuTensorMapEncodeTiled", &function, cudaEnableDefault);
+#endif
       return reinterpret_cast<decltype(&cuTensorMapEncodeTiled)>(function);
     }();
     if (!encode) return cudaGetLastError() == cudaSuccess ? cudaErrorSymbolNotFound : cudaErrorInsufficientDriver;

@@ -9,12 +9,12 @@
 namespace parafold {
 
 // Positions count the uses of the ring's buffers from the start of the kernel.
-template <int kStages, int kWarps>
+template <int kStages>
 struct Ring {
   uint64_t is_full[kStages];
   unsigned finished_warps[kStages];
 
-  // By all threads, before a barrier.
+  // By the first warp, and a barrier before any other uses the ring.
   PARAFOLD_INLINE void initialise() {
     if (threadIdx.x >= kStages) return;
     asm volatile("mbarrier.init.shared.b64 [%0], %1;" ::"r"(signal(threadIdx.x)), "n"(PARAFOLD_WGMMA ? 1 : 32));
@@ -51,14 +51,14 @@ struct Ring {
                  : "memory");
   }
 
-  // By a whole warp, once it has read the buffer. True for the last one.
-  PARAFOLD_INLINE bool release(unsigned position) {
+  // By a whole warp, once it has read the buffer. True for the last of the `warps` that read it.
+  PARAFOLD_INLINE bool release(unsigned position, unsigned warps) {
     unsigned earlier = 0;
     asm volatile("{ .reg .pred is_first; setp.eq.u32 is_first, %2, 0; @is_first atom.shared.inc.u32 %0, [%1], %3; }"
                  : "+r"(earlier)
-                 : "r"(shared_address(&finished_warps[position % kStages])), "r"(lane()), "n"(kWarps - 1)
+                 : "r"(shared_address(&finished_warps[position % kStages])), "r"(lane()), "r"(warps - 1)
                  : "memory");
-    return __any_sync(kAllLanes, earlier == kWarps - 1);
+    return __any_sync(kAllLanes, earlier == warps - 1);
   }
 
  private:

@@ -140,6 +140,9 @@ PARAFOLD_INLINE void begin_products() {}
 PARAFOLD_INLINE void commit_products() {}
 PARAFOLD_INLINE void wait_for_products() {}
 
+template <class T, class Layout, bool kAdds = true>
+__device__ void multiply_shared(float (&sums)[32], uint32_t a, uint32_t b, int step);  // only wgmma has it
+
 template <class T, class Layout, bool kAdds = true, int kCount>
 PARAFOLD_INLINE void multiply(float (&sums)[kCount], const uint32_t* a, uint32_t b, int step) {
   constexpr int kBlocks = kCount / 4;

@@ -27,7 +27,7 @@ class WeightRing {
  public:
   struct Storage {
     char chunks[kStages][kChunkBytes];
-    Ring<kStages, kWarps> ring;
+    Ring<kStages> ring;
   };
 
   // All threads construct it together, and then use every chunk `rounds` times. Includes a barrier.
@@ -100,7 +100,7 @@ class WeightRing {
   PARAFOLD_INLINE void finish() {
     commit_products();
     wait_for_products();
-    if (!kFits && storage.ring.release(position) && position + kStages < total) fetch(position + kStages);
+    if (!kFits && position + kStages < total && storage.ring.release(position, kWarps)) fetch(position + kStages);
     ++position;
   }
 };
