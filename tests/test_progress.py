@@ -2,7 +2,7 @@ import logging
 import sys
 
 from parafold import progress as progress_module
-from parafold.progress import progress
+from parafold.progress import progress, target_progress
 
 
 def test_a_log_gets_one_plain_line_for_a_short_step(caplog, capsys):
@@ -28,3 +28,23 @@ def test_a_terminal_gets_a_bar(caplog, capsys, monkeypatch):
         advance(10)
     assert "weights: 100%|" in capsys.readouterr().err
     assert not caplog.messages
+
+
+def test_time_left_follows_the_cost_of_targets_that_took_work(monkeypatch, caplog):
+    now = [0.0]
+    monkeypatch.setattr("time.monotonic", lambda: now[0])
+    with caplog.at_level("INFO"), target_progress("predict", {"kept": 50, "short": 1, "long": 9}) as finish:
+        finish("kept", False)
+        now[0] = 60.0
+        finish("short", True)
+        finish("short", True)
+    assert caplog.messages == ["predict: 2 of 3 targets, 09:00 left"]
+
+
+def test_a_terminal_gets_a_bar_of_targets(monkeypatch, capsys):
+    monkeypatch.setattr("sys.stderr.isatty", lambda: True)
+    with target_progress("relax", {"a": 1, "b": 1}) as finish:
+        finish("a", True)
+    last = capsys.readouterr().err.rpartition("\r")[2]
+    assert "1 of 2 targets" in last
+    assert "left" in last

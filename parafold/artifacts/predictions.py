@@ -81,6 +81,17 @@ def read_plddt(folder: Path, name: str) -> Float[np.ndarray, "residues"]:
     return np.array(read_json(folder / f"confidence_{name}.json")["confidenceScore"], float)
 
 
+def read_pae(folder: Path, name: str, length: int) -> Float[np.ndarray, "residues residues"]:
+    """Our own PAE file only. Reading the digits around each decimal point is several times as fast as json.loads."""
+    path = folder / f"pae_{name}.json"
+    text = np.frombuffer(path.read_bytes().partition(b"]]")[0], np.uint8)
+    points = np.flatnonzero(text == ord("."))
+    if len(points) != length**2:
+        raise ArtifactError(f"{path} is damaged: it has no PAE of {length} residues as parafold writes it.")
+    tens, units, tenths = (text[points + offset] - ord("0") for offset in (-2, -1, 1))
+    return (10 * np.where(tens < 10, tens, 0) + units + tenths / np.float32(10)).reshape(length, length)
+
+
 def prediction_names(folder: Path) -> list[str]:
     return sorted(path.stem.removeprefix("scores_") for path in folder.glob("scores_*_pred_*.json"))
 

@@ -29,10 +29,11 @@ def read_relax_metrics(folder: Path) -> dict[str, dict[str, Any]]:
 def write_relaxed(folder: Path, name: str, texts: Mapping[str, str], metrics: Mapping[str, Any]) -> None:
     """Replace a prediction's relaxed structures by `texts`, by suffix, of which a failure has none."""
     remove_relaxed(folder, name)
-    for suffix, text in texts.items():
-        write_text(folder / f"relaxed_{name}.{suffix}", text)
+    # The entry first, so that a structure without one is never ours. The mmCIF last: it marks the rest as whole.
     entry = {"schema_version": SCHEMA_VERSION, **metrics}
     write_json(folder / RELAX_METRICS_FILE, read_relax_metrics(folder) | {name: entry})
+    for suffix in sorted(texts, key=STRUCTURE_SUFFIXES.index):
+        write_text(folder / f"relaxed_{name}.{suffix}", texts[suffix])
 
 
 def remove_relaxed(folder: Path, name: str) -> None:

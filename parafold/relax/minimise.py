@@ -18,8 +18,6 @@ _STIFFNESS = 10 * unit.kilocalories_per_mole / unit.angstrom**2
 _TOLERANCE = 2.39 * unit.kilocalories_per_mole / unit.nanometer
 _MAX_ROUNDS = 3
 _BACKBONE = ("N", "CA", "C", "O")
-# Real predictions have a few clashes per hundred atoms. With this many, a minimiser only scatters the atoms.
-_MAX_CLASHES_PER_ATOM = 2
 
 
 @dataclass(frozen=True)
@@ -37,8 +35,6 @@ def relax(model: gemmi.Structure, max_iterations: int, platform: openmm.Platform
     residue_of = np.array([atom.residue.index for atom in atoms])
     restrained = expected.clash_radii > 0
     before = expected.check(prepared.positions)
-    if before.clashes > _MAX_CLASHES_PER_ATOM * restrained.sum():
-        raise InputError(f"the structure is collapsed, with {before.clashes} clashes among {restrained.sum()} atoms")
 
     positions, rounds = prepared.positions, []
     for _ in range(_MAX_ROUNDS):

@@ -10,12 +10,14 @@ import openmm
 from jaxtyping import Float
 from openmm import app, unit
 from pdbfixer import PDBFixer
+from scipy.spatial import KDTree
 
 from parafold.errors import InputError
 from parafold.protein.alphabet import RESIDUE_NAMES, UNKNOWN
 from parafold.protein.atoms import ATOM_MASK, ATOM_NAMES
 
 _ONLY_AT_START, _ONLY_AT_END = ("H2", "H3"), ("OXT",)
+_SHORTER_THAN_ANY_BOND = 1.1  # Å, between heavy atoms
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,7 @@ def prepare(model: gemmi.Structure, platform: openmm.Platform) -> Prepared:
                         positions.append(atom.pos.tolist())
     if not places:
         raise InputError("it has no two consecutive standard residues")
+    _refuse_collapsed(np.array(positions))
     text = io.StringIO()
     app.PDBFile.writeFile(topology, np.array(positions) * unit.angstrom, text)
     text.seek(0)
@@ -93,6 +96,13 @@ def _stretches(chain: gemmi.Chain) -> list[list[int]]:
         else:
             runs.append([index])
     return [run for run in runs if len(run) > 1]
+
+
+def _refuse_collapsed(positions: Float[np.ndarray, "atoms 3"]) -> None:
+    """As from untrained weights. A minimiser would take long, and only scatter the atoms."""
+    nearest = KDTree(positions).query(positions, k=2)[0][:, 1]
+    if np.median(nearest) < _SHORTER_THAN_ANY_BOND:
+        raise InputError(f"the structure is collapsed: most atoms are within {_SHORTER_THAN_ANY_BOND} Å of another")
 
 
 def _require_atoms(chain: gemmi.Chain, residue: gemmi.Residue) -> None:

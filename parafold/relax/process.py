@@ -60,7 +60,7 @@ def relax_structure(path: Path, name: str, settings: Settings) -> Outcome:
 def _ask_worker(path: Path | None, name: str, settings: Settings) -> dict[str, Any]:
     request = json.dumps({"path": path and str(path), "name": name, **settings.recorded})
     threads = {"OPENMM_CPU_THREADS": str(settings.cpus)} if settings.cpus else {}
-    command = [sys.executable, "-m", "parafold.relax.worker"]
+    command = [sys.executable, "-P", "-m", "parafold.relax.worker"]
     ended = subprocess.run(command, input=request, capture_output=True, text=True, env=os.environ | threads)
     if ended.returncode == 0:
         return json.loads(ended.stdout.splitlines()[-1])

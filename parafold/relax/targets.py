@@ -23,7 +23,7 @@ def relax_target(folder: Path, models: str, settings: Settings) -> bool:
         paths = [folder / f"unrelaxed_{name}.{suffix}" for suffix in ("cif", "pdb")]
         if not (path := next(filter(Path.is_file, paths), None)):
             raise ArtifactError(f"{folder} ranks {name}, but has no {paths[0].name} or {paths[1].name}.")
-        worked |= not is_settled(path, folder, name, settings)
+        worked |= not _is_settled(path, folder, name, settings)
         if error := relax_file(path, folder, name, settings):
             log.warning("%s: %s stays ranked unrelaxed: %s.", folder.name, name, error)
     rank_relaxed(folder)
@@ -32,27 +32,29 @@ def relax_target(folder: Path, models: str, settings: Settings) -> bool:
 
 def relax_file(path: Path, folder: Path, name: str, settings: Settings) -> str | None:
     """Write `relaxed_NAME` into the folder unless it is up to date. Return why that failed, if it did."""
-    if not is_settled(path, folder, name, settings):
+    if not _is_settled(path, folder, name, settings):
         log.info("%s: relaxing %s on the %s.", folder.name, name, "GPU" if settings.use_gpu else "CPU")
         digest = _digest(path)
         outcome = relax_structure(path, name, settings)
         write_relaxed(folder, name, outcome.texts, outcome.metrics | {"source_sha256": digest})
         if outcome.texts:
             _log_result(folder, name, outcome.metrics)
-    return read_relax_metrics(folder)[name].get("error")
+    else:
+        log.info("%s: the earlier relaxation of %s stands.", folder.name, name)
+    return read_relax_metrics(folder).get(name, {}).get("error")
 
 
-def is_settled(path: Path, folder: Path, name: str, settings: Settings) -> bool:
+def _is_settled(path: Path, folder: Path, name: str, settings: Settings) -> bool:
     """Whether relaxing again would change nothing. A failure is repeated only after a crash or with other settings."""
-    entry = read_relax_metrics(folder).get(name)
-    has_structure = any(map(Path.is_file, relaxed_files(folder, name)))
-    if entry is None or "settings" not in entry:
-        return entry is not None and has_structure  # relaxed by AlphaFold
+    entry = read_relax_metrics(folder).get(name, {})
+    has_pdb, has_cif = map(Path.is_file, relaxed_files(folder, name))
+    if "settings" not in entry:
+        return has_pdb or has_cif  # another program's work is left alone
     if entry["source_sha256"] != _digest(path):
         return False
     if "error" in entry:
         return entry["settings"] == settings.recorded and not entry.get("crashed")
-    return has_structure and entry["settings"]["max_iterations"] == settings.max_iterations
+    return has_cif and entry["settings"]["max_iterations"] == settings.max_iterations
 
 
 def _digest(path: Path) -> str:

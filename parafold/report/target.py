@@ -7,11 +7,12 @@ from pathlib import Path
 from typing import Any
 
 import gemmi
+import numpy as np
+from jaxtyping import Float
 
-from parafold.artifacts.aligned_error import read_aligned_error
 from parafold.artifacts.coverage import read_coverage
 from parafold.artifacts.files import read_json
-from parafold.artifacts.predictions import RECORD_FILE, Scores, read_plddt, read_scores
+from parafold.artifacts.predictions import RECORD_FILE, Scores, read_pae, read_plddt, read_scores
 from parafold.artifacts.ranking import read_order, read_timings
 from parafold.artifacts.relaxed import read_relax_metrics
 from parafold.errors import ArtifactError
@@ -36,8 +37,8 @@ def describe_target(folder: Path) -> TargetReport:
     lengths = [len(chain) for chain in chains]
 
     images = {"plddt": plots.plddt_plot([read_plddt(folder, scores.name) for scores in ranked], lengths)}
-    if (pae_file := f"pae_{best.name}.json") in best.files:
-        images["pae"] = plots.aligned_error_plot(read_aligned_error(folder / pae_file).matrix, lengths)
+    if f"pae_{best.name}.json" in best.files:
+        images["pae"] = plots.aligned_error_plot(read_pae(folder, best.name, sum(lengths)), lengths)
     if coverage:
         images["coverage"] = plots.coverage_plot(coverage, lengths)
 
@@ -82,13 +83,23 @@ def _ranked_scores(folder: Path) -> list[Scores]:
 
 def _backbone(path: Path) -> list[dict[str, Any]]:
     """All that a cartoon needs, in a tenth of the file's size: name, number, pLDDT, then N, CA, C and O in 0.01 Å."""
-    model = gemmi.read_structure(str(path))[0]
+    chains = [(chain.name, list(chain)) for model in gemmi.read_structure(str(path)) for chain in model]
+    atoms = [r.sole_atom(name) for _, residues in chains for r in residues for name in ("N", "CA", "C", "O")]
+    if not atoms:  # nothing but X
+        return []
+    positions = _facing_viewer(np.array([atom.pos.tolist() for atom in atoms]))
+    rows = iter(np.rint(100 * positions).astype(int).reshape(-1, 12).tolist())
+    return [
+        {"name": name, "residues": [[r.name, r.seqid.num, round(r[0].b_iso, 1), *next(rows)] for r in residues]}
+        for name, residues in chains
+    ]
 
-    def residue_row(residue: gemmi.Residue) -> list[Any]:
-        coordinates = (round(100 * x) for atom in ("N", "CA", "C", "O") for x in residue.sole_atom(atom).pos.tolist())
-        return [residue.name, residue.seqid.num, round(residue[0].b_iso, 1), *coordinates]
 
-    return [{"name": chain.name, "residues": [residue_row(residue) for residue in chain]} for chain in model]
+def _facing_viewer(positions: Float[np.ndarray, "atoms 3"]) -> Float[np.ndarray, "atoms 3"]:
+    """Centred and turned, never mirrored, so that the longest axis is x and the shortest is z."""
+    centred = positions - positions.mean(0)
+    _, second, longest = np.linalg.eigh(centred.T @ centred).eigenvectors.T
+    return centred @ np.stack([longest, second, np.cross(longest, second)], 1)
 
 
 def _rounded(value: Any) -> Any:
@@ -143,11 +154,12 @@ def _run(record: dict[str, Any], timings: dict[str, float]) -> dict[str, str]:
         step: [s for key, s in timings.items() if key.startswith(step)] for step in ("features", "predict", "relax")
     }
     backends = Counter(record["kernels"]["backends"].values())
+    kernels = ", ".join(f"{backend} for {count}" for backend, count in backends.most_common())
     rejections = {f"{entry['backend']}: {entry['reason']}" for entry in record["kernels"]["rejected"]}
     facts = {
         "Time": ", ".join(f"{step} {sum(seconds):.1f} s" for step, seconds in spent.items() if seconds),
         "Device": f"{record['device']['name']}, {record['precision']}",
-        "Kernels": ", ".join(f"{backend} for {count} operations" for backend, count in backends.most_common()),
+        "Kernels": f"{kernels} of {backends.total()} operations",
         "Kernels not used": "; ".join(sorted(rejections)),
         "Weights": f"{record['weights']['source']} (SHA-256 {record['weights']['sha256'][:12]})",
         "Settings": f"seed {record['seed']}, MSA rows {record['max_msa']}",

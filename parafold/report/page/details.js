@@ -9,7 +9,7 @@ function showTarget(row) {
   chosen = row;
   byId("target-name").textContent = row.target;
   byId("target-note").textContent = row.best_model ?? [row.status, row.stage].filter(Boolean).join(": ");
-  showMessage([row.weights_notice, row.message].filter(Boolean).join("\n"));
+  showMessage([hasMixedWeights && row.weights_notice, row.message].filter(Boolean).join("\n"));
   const hideDetails = () => {
     byId("details").hidden = true;
     byId("files").replaceChildren();

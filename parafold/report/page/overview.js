@@ -3,6 +3,8 @@ const SCORES = ["residues", "chains", "plddt", "ptm", "iptm", "ipsae", "pdockq",
 const scoreKeys = present(SCORES, content.rows);
 const hasRelaxed = content.rows.some((row) => row.relaxed && row.relaxed !== "no");
 const keys = ["target", "status", ...scoreKeys, ...(hasRelaxed ? ["relaxed"] : [])];
+const notices = content.rows.map((row) => row.weights_notice).filter(Boolean);
+const hasMixedWeights = notices.length > 0 && content.rows.some((row) => row.status === "done" && !row.weights_notice);
 const collator = new Intl.Collator(undefined, { numeric: true });
 const order = { key: ["iptm", "plddt", "target"].find((key) => keys.includes(key)) };
 order.descending = isNumeric(order.key);
@@ -33,7 +35,7 @@ function filterTests() {
 function targetLine(row) {
   const name = element("td", { title: row.target }, element("a", { href: `#${encodeURIComponent(row.target)}` }, row.target));
   const status = element("td", {}, element("span", { className: `status ${row.status}` }, row.status));
-  if (row.weights_notice) status.append(" ", element("span", { className: "status failed", title: row.weights_notice }, "unofficial"));
+  if (hasMixedWeights && row.weights_notice) status.append(" ", element("span", { className: "status failed" }, "unofficial"));
   const cause = [row.stage, row.message].filter(Boolean).join(": ");
   const rest =
     row.status === "done"
@@ -66,6 +68,8 @@ function choose(row) {
   lineOf.get(row)?.classList.add("chosen");
   if (chosen) location.hash = encodeURIComponent(row.target);
   showTarget(row);
+  const isBelowSight = byId("target").getBoundingClientRect().top > 0.7 * window.innerHeight;
+  if (location.hash && isBelowSight) byId("target").scrollIntoView();
 }
 
 function drawHeader() {
@@ -77,10 +81,7 @@ function drawHeader() {
     .filter(([, count]) => count);
   byId("counts").textContent = counts.map(([status, count]) => `${count} ${status}`).join(", ");
   byId("status").append(...counts.map(([value, count]) => element("option", { value }, `${value} (${count})`)));
-  const notices = content.rows.map((row) => row.weights_notice).filter(Boolean);
-  const share = notices.length < content.rows.filter((row) => row.status === "done").length
-    ? ` This applies to ${notices.length} of the targets, marked below.`
-    : "";
+  const share = hasMixedWeights ? ` This applies to ${notices.length} of the targets, marked "unofficial".` : "";
   Object.assign(byId("banner"), { hidden: !notices.length, textContent: [...new Set(notices)].join(" ") + share });
 }
 

@@ -8,10 +8,7 @@ function screenCell(row, key) {
   const score = row[key];
   const made = element("td", { title: `${row.target}: ${row.status}` }, formatted(key, score) || (row.status === "failed" ? "×" : "·"));
   if (score != null) made.style = `background: ${rampColour(content.screen.ramp, score)}; color: ${score > 0.6 ? "#fff" : "inherit"}`;
-  made.onclick = () => {
-    choose(row);
-    byId("target").scrollIntoView({ behavior: "smooth" });
-  };
+  made.onclick = () => choose(row);
   return made;
 }
 
@@ -27,7 +24,7 @@ function drawScreen() {
 if (content.screen) {
   const scores = ["iptm", "ipsae", "pdockq", "pdockq2", "lis"];
   byId("screen").hidden = false;
-  byId("heat-map").classList.toggle("crowded", content.screen.candidates.join("").length > 120);
+  byId("heat-map").classList.toggle("crowded", content.screen.candidates.length > 14);
   byId("screen-ramp").style.background = `linear-gradient(to right, ${content.screen.ramp})`;
   byId("screen-score").append(...scores.map((value) => element("option", { value }, COLUMNS[value][0])));
   byId("screen-score").onchange = drawScreen;

@@ -28,6 +28,14 @@ function backboneModel(chains) {
   return { text: lines.join("\n"), origins };
 }
 
+// zoomTo fits a sphere around the origin into the view's height, and the view is wider than high.
+function fillingZoom(atoms) {
+  const most = (measure) => atoms.reduce((largest, atom) => Math.max(largest, Math.abs(measure(atom))), 5);
+  const aspect = byId("viewer").clientWidth / byId("viewer").clientHeight;
+  const radius = most(({ x, y, z }) => Math.hypot(x, y, z));
+  return (0.85 * radius) / Math.max(most(({ y }) => y), most(({ x }) => x) / aspect);
+}
+
 async function drawStructure(chains) {
   drawnChains = chains;
   try {
@@ -42,11 +50,12 @@ async function drawStructure(chains) {
   const { text, origins } = backboneModel(chains);
   viewer.clear();
   viewer.resize();
-  viewer.addModel(text, "pdb").selectedAtoms({}).forEach((atom, index) => (atom.origin = origins[index]));
+  const atoms = viewer.addModel(text, "pdb").selectedAtoms({});
+  atoms.forEach((atom, index) => (atom.origin = origins[index]));
   const showLabel = (label) => (byId("hovered").textContent = label);
   viewer.setHoverable({}, true, (atom) => showLabel(atom.origin.label), () => showLabel(""));
   viewer.zoomTo();
-  viewer.zoom(1.15);
+  viewer.zoom(fillingZoom(atoms));
   colourStructure();
 }
 
