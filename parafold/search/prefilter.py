@@ -42,7 +42,7 @@ def _code_table() -> UInt8[np.ndarray, "256"]:
     table = np.full(256, _FOREIGN, np.uint8)
     table[list(b" \t\r\n")] = _SPACE
     for code, letter in enumerate(easel.Alphabet.amino().symbols):
-        if letter.isalpha():
+        if letter.isalpha() or letter == "*":
             table[[ord(letter), ord(letter.lower())]] = code
     return table
 

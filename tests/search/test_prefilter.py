@@ -62,7 +62,7 @@ def test_no_record_that_passes_hmmers_first_filter_is_dropped(library, length):
     sequences = []
     for n in range(1500):  # up to six weak pieces each, so that many pass by a hair, or only on several segments
         pieces = [mutant(query[rng.randrange(length) :][: rng.randrange(4, 16)], n, 0.4) for _ in range(n % 7)]
-        sequences.append(protein(n, rng.choice((1, 10, 100, 900))) + rng.choice(("GS", "xbz", "U")).join(pieces))
+        sequences.append(protein(n, rng.choice((1, 10, 100, 900))) + rng.choice(("GS", "xbz", "U", "*")).join(pieces))
     hmm, text = profile(query), fasta(sequences)
     kept = Prefilter(hmm, F1).survivors(Records(text, library))
     assert 50 < past_first_filter(hmm, text) == past_first_filter(hmm, kept)
@@ -72,8 +72,8 @@ def test_no_record_that_passes_hmmers_first_filter_is_dropped(library, length):
 def test_records_are_split_as_hmmer_splits_them_and_odd_ones_are_left_to_it(library):
     text = b">wrapped > here\r\nAC d\r\n\r\nEF\n>empty\n>digit\nAC0\n>star\nAC*\n>last\nGG"
     records = Records(text, library)
-    assert records.lengths.tolist() == [5, 0, 0, 0, 2]
-    assert Prefilter(profile(protein(0)), F1).survivors(records) == b">empty\n>digit\nAC0\n>star\nAC*\n"
+    assert records.lengths.tolist() == [5, 0, 0, 3, 2]
+    assert Prefilter(profile(protein(0)), F1).survivors(records) == b">empty\n>digit\nAC0\n"
 
 
 def test_without_a_compiler_there_is_a_warning_and_no_prefilter(tmp_path, monkeypatch, caplog):
