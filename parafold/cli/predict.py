@@ -46,6 +46,14 @@ def define_stage_flags(flags: absl_flags.FlagValues) -> None:
         "model_names", [], "Checkpoints to run, such as model_1_ptm. Without it, the preset's five.", flag_values=flags
     )
     integer("num_recycles", None, "Most recycles. Without it, 3 for monomers and 20 with early stop for multimers.", 0)
+    absl_flags.DEFINE_float(
+        "recycle_early_stop_tolerance",
+        None,
+        "Stop recycling once CA distances change by no more than this many Å; 0 never stops early. "
+        "Without it, 0.5 for multimers and 0 for monomers.",
+        lower_bound=0,
+        flag_values=flags,
+    )
     absl_flags.DEFINE_string(
         "max_msa", None, "CLUSTERS:EXTRA, the MSA rows per pass. Without it, each checkpoint's own.", flag_values=flags
     )
@@ -91,6 +99,7 @@ def read_settings(flags: absl_flags.FlagValues) -> Settings:
         model_preset=flags.model_preset,
         model_names=tuple(flags.model_names),
         num_recycles=flags.num_recycles,
+        recycle_early_stop_tolerance=flags.recycle_early_stop_tolerance,
         max_msa=_parse_max_msa(flags.max_msa),
         msa_sampling=flags.msa_sampling,
         precision=flags.precision,

@@ -33,18 +33,17 @@ def read_model(path: Path) -> gemmi.Structure:
     for chain in model[0]:
         if odd := next((residue for residue in chain if residue.name not in _TOKENS or not len(residue)), None):
             raise InputError(f"{path}: {odd.name} {odd.seqid} of chain {chain.name} is not a standard amino acid.")
-    if not is_mmcif:
-        _label_as_mmcif(model)
+    _label_sequences(model)
     return model
 
 
-def _label_as_mmcif(model: gemmi.Structure) -> None:
-    """Give each chain of a PDB file an entity. Without SEQRES, its sequence is that of the residues present."""
+def _label_sequences(model: gemmi.Structure) -> None:
+    """Give each chain an entity. Where the file states no sequence that fits, it is that of the residues present."""
     model.assign_label_seq_id()
     entities: dict[tuple[str, ...], list[str]] = {}
     for chain in model[0]:
         sequence = model.get_entity_of(chain.get_polymer()).full_sequence
-        if not sequence or any(residue.label_seq is None for residue in chain):
+        if any(not 0 < (residue.label_seq or 0) <= len(sequence) for residue in chain):
             sequence = [residue.name for residue in chain]
             for position, residue in enumerate(chain, start=1):
                 residue.label_seq = position

@@ -186,6 +186,17 @@ def test_a_missing_extra_is_refused_before_any_work(tmp_path, monkeypatch, capsy
     assert not (tmp_path / "out").exists()
 
 
+@pytest.mark.slow
+def test_predict_scores_each_pair_and_then_relaxes(tmp_path):
+    (fasta := tmp_path / "t.fasta").write_text(">t\nMKTAYIAK:GSHMLEDP\n")
+    flags = ["--weights=synthetic", "--num_recycles=0", "--max_msa=8:8", "--model_names=model_1_multimer_v3"]
+    assert run_command(["predict", str(fasta), f"--output_dir={tmp_path}", *flags, "--models_to_relax=best"]) == 0
+    [(name, entry)] = metrics(tmp_path / "t").items()
+    assert "collapsed" in entry["error"]
+    scores = read_scores(tmp_path / "t", name)
+    assert scores.interfaces[0]["iptm"] == pytest.approx(scores.iptm)
+
+
 def test_a_gpu_that_cannot_be_used_is_an_error(tmp_path, monkeypatch, capsys):
     finish_target(tmp_path, hemoglobin(A=(1, 3)))
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")

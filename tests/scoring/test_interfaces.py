@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from Bio.PDB import MMCIFIO, PDBParser
 
 from parafold.artifacts.predictions import read_scores
 from parafold.cli.main import run_command
@@ -82,6 +83,18 @@ def test_own_files_give_the_stored_scores_also_with_x(score, tmp_path, dimer, fi
     found = score(tmp_path / file, tmp_path / f"pae_{best}.json")["AB"]
     assert stored["contacts"] > 20
     assert [found[name] for name in ("iptm", *SCORES)] == pytest.approx([stored[name] for name in ("iptm", *SCORES)])
+
+
+def test_an_mmcif_of_nothing_but_atoms_is_scored(score, tmp_path, dimer):
+    best, _ = finish_target(tmp_path, dimer)
+    model = PDBParser(QUIET=True).get_structure("model", tmp_path / "ranked_0.pdb")
+    for residue in list(model.get_residues()):
+        residue.id = (" ", residue.id[1] + 500, " ")
+    writer = MMCIFIO()
+    writer.set_structure(model)
+    writer.save(str(tmp_path / "bare.cif"))
+    pae = tmp_path / f"pae_{best}.json"
+    assert score(tmp_path / "bare.cif", pae) == score(tmp_path / "ranked_0.cif", pae)
 
 
 def test_a_pairs_iptm_sees_only_that_pair(dimer):
