@@ -18,14 +18,6 @@ MODEL_SUFFIXES = {"monomer": "ptm", "multimer": "multimer_v3"}
 _SHAPE_SECONDS = 15  # each new length, between compiling it and only tracing it
 _PASS_SECONDS_AT_512, _PASS_EXPONENT = 0.45, 1.6
 
-# `parafold`, with the multimer checkpoints' early stop switched off.
-_PARAFOLD = """
-import dataclasses, runpy
-from parafold.presets import CHECKPOINTS
-CHECKPOINTS.update({name: dataclasses.replace(c, early_stop_tolerance=0.0) for name, c in CHECKPOINTS.items()})
-runpy.run_module("parafold", run_name="__main__")
-"""
-
 
 @dataclass(frozen=True)
 class Workload:
@@ -74,12 +66,13 @@ class Parafold:
             groups[() if own == {max_msa} else (f"--max_msa={max_msa}",)].append(family)
         return [
             [
-                *(sys.executable, "-c", _PARAFOLD, "predict"),
+                *(sys.executable, "-m", "parafold", "predict"),
                 *(str(work.inputs / family) for family in families),
                 f"--output_dir={output}",
                 f"--weights={work.weights}",
                 f"--model_names={','.join(name for family in families for name in work.model_names(family))}",
                 f"--num_recycles={RECYCLES}",
+                "--recycle_early_stop_tolerance=0",
                 f"--random_seed={work.seed}",
                 f"--device={work.device}",
                 *flags,

@@ -80,6 +80,7 @@ def main() -> None:
     parser.add_argument("--kernels", default="auto")
     parser.add_argument("--precision", default="auto")
     parser.add_argument("--profile", action="store_true", help="also list the time of each GPU kernel")
+    parser.add_argument("--once", action="store_true", help="time only the first pass, for very long targets")
     options = parser.parse_args()
     hardware = pass_gate("auto")
     configure_memory(hardware, unified_memory=False)
@@ -108,7 +109,7 @@ def main() -> None:
                 predictor.prepare(subject, job)
                 predictor.wait_until_compiled()
                 compile_seconds = time.perf_counter() - start
-                passes = [run_pass() for _ in range(4)]
+                passes = [run_pass()] if options.once else [run_pass() for _ in range(4)][1:]
                 peak = (device.memory_stats() or {}).get("peak_bytes_in_use", 0)
                 row = {
                     "peer": "parafold",
@@ -116,7 +117,7 @@ def main() -> None:
                     "mode": session.selection.backends[0],
                     "length": length,
                 }
-                row |= {"compile_s": round(compile_seconds, 1), "pass_s": round(statistics.median(passes[1:]), 4)}
+                row |= {"compile_s": round(compile_seconds, 1), "pass_s": round(statistics.median(passes), 4)}
                 print(json.dumps(row | {"peak_gib": round(peak / 2**30, 2)}), flush=True)
                 if options.profile:
                     print_profile(run_pass)

@@ -9,13 +9,12 @@ from typing import Any, NamedTuple
 import jax
 
 from parafold.inference.compile_cache import CompileCache, Entry
+from parafold.kernels.plan import COMPILER_OPTIONS
 from parafold.model.stages import Stage
 
 log = logging.getLogger(__name__)
 
 _FIRST_ARRAY = 2  # after the parameters and the config
-# Autotuning makes compiling several times slower, and lets two runs pick different kernels and so differ in rounding.
-_GPU_OPTIONS: dict[str, Any] = {"xla_gpu_autotune_level": 0, "xla_gpu_enable_triton_gemm": False}
 
 
 class _Executable(NamedTuple):
@@ -76,7 +75,7 @@ class Executables:
         ).lower(*shapes)
 
     def _compile(self, lowered: jax.stages.Lowered, signature: str) -> jax.stages.Compiled:
-        compiled = lowered.compile(_GPU_OPTIONS if self._device.platform == "gpu" else None)
+        compiled = lowered.compile(COMPILER_OPTIONS)
         if self._cache:
             self._cache.write(signature, compiled, _output_shapes(lowered))
         return compiled

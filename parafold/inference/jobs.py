@@ -25,6 +25,7 @@ class Settings:
     model_preset: str = "auto"
     model_names: tuple[str, ...] = ()
     num_recycles: int | None = None
+    recycle_early_stop_tolerance: float | None = None  # Å
     max_msa: tuple[int, int] | None = None  # clusters, extra rows
     msa_sampling: str = "random"
     precision: str = "auto"
@@ -42,6 +43,8 @@ class Settings:
             self.weights.require(checkpoint)
             if self.num_recycles is not None:
                 checkpoint = replace(checkpoint, recycles=self.num_recycles)
+            if self.recycle_early_stop_tolerance is not None:
+                checkpoint = replace(checkpoint, early_stop_tolerance=self.recycle_early_stop_tolerance)
             if self.max_msa is not None:
                 checkpoint = replace(checkpoint, max_clusters=self.max_msa[0], max_extra=self.max_msa[1])
             if checkpoint.cluster_rows < 1:

@@ -12,6 +12,8 @@ from typing import Any, NamedTuple
 # `declines(case, dtype, capability)`, which gives a reason or None, and `prepare(machine)`, which builds and loads.
 BACKENDS = ("cuda", "pallas", "cudnn", "xla")
 DEFAULT_WORKSPACE_BYTES = 1 << 30
+# Autotuning makes compiling several times slower, and lets two runs pick different kernels and so differ in rounding.
+COMPILER_OPTIONS: dict[str, Any] = {"xla_gpu_autotune_level": 0, "xla_gpu_enable_triton_gemm": False}
 
 
 class Case(NamedTuple):

@@ -13,7 +13,7 @@ import numpy as np
 
 from parafold.errors import KernelError
 from parafold.kernels.layers import Dense, Norm, OuterProductParams, TriangleParams
-from parafold.kernels.plan import Case, Plan
+from parafold.kernels.plan import COMPILER_OPTIONS, Case, Plan
 
 TOLERANCE = 0.08  # of any one number, relative to 1 + its size; bfloat16 rounding stays under half of this
 ROWS, LENGTH, HEADS = 5, 75, 4
@@ -92,7 +92,7 @@ def example_calls(case: Case, dtype: str, rows: int = ROWS, length: int = LENGTH
 
 
 def run_call(kernel: Callable[..., Any], call: Call) -> list[np.ndarray]:
-    outputs = jax.jit(functools.partial(kernel, **call.options))(*call.arguments)
+    outputs = jax.jit(functools.partial(kernel, **call.options), compiler_options=COMPILER_OPTIONS)(*call.arguments)
     return [np.asarray(output, np.float32) for output in jax.tree.leaves(outputs)]
 
 

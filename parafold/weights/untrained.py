@@ -29,6 +29,16 @@ def synthetic_params(shapes: Shapes, label: str) -> Params:
     return {module: {name: draw(module, name, s) for name, s in arrays.items()} for module, arrays in shapes.items()}
 
 
+def _largest_singular_value(matrix: np.ndarray) -> float:
+    """By power iteration, from below. BLAS is avoided: its spinning threads take seconds on a busy node."""
+    vector = np.ones(matrix.shape[1], matrix.dtype)
+    for _ in range(30):
+        vector = np.einsum("ij,i->j", matrix, np.einsum("ij,j->i", matrix, vector))
+        size = np.sqrt(np.square(vector).sum())
+        vector /= max(size, 1e-30)
+    return float(np.sqrt(size))
+
+
 def looks_untrained(params: Params) -> bool:
     """Whether matrices that are purely learned are indistinguishable from noise.
 
@@ -37,7 +47,6 @@ def looks_untrained(params: Params) -> bool:
     """
     for module, name in _LEARNED_FROM_ZERO:
         matrix = params[module][name]
-        largest = np.sqrt(np.linalg.eigvalsh(matrix.T @ matrix)[-1])
-        if largest > 1.05 * matrix.std() * np.sqrt(matrix.shape).sum():
+        if _largest_singular_value(matrix) > 1.05 * matrix.std() * np.sqrt(matrix.shape).sum():
             return False
     return True

@@ -67,10 +67,14 @@ cudaError_t choose_outputs(const Call& call) {
 // Inputs: weights, vectors, x. Outputs: query, key and value; or the bias; or all four.
 cudaError_t attention_inputs(const Call& call) {
   switch (call.inputs[2].dim(-1)) {
-    case 64: return choose_outputs<64>(call);
-    case 128: return choose_outputs<128>(call);
-    case 256: return choose_outputs<256>(call);
-    default: return cudaErrorNotSupported;
+    case 64:
+      return choose_outputs<64>(call);
+    case 128:
+      return choose_outputs<128>(call);
+    case 256:
+      return choose_outputs<256>(call);
+    default:
+      return cudaErrorNotSupported;
   }
 }
 

@@ -49,10 +49,14 @@ cudaError_t launch_output(const Call& call) {
 // Inputs: weights, vectors, x, attended. The output may be x itself.
 cudaError_t attention_output(const Call& call) {
   switch (call.inputs[2].dim(-1)) {
-    case 64: return launch_output<64>(call);
-    case 128: return launch_output<128>(call);
-    case 256: return launch_output<256>(call);
-    default: return cudaErrorNotSupported;
+    case 64:
+      return launch_output<64>(call);
+    case 128:
+      return launch_output<128>(call);
+    case 256:
+      return launch_output<256>(call);
+    default:
+      return cudaErrorNotSupported;
   }
 }
 

@@ -27,8 +27,8 @@ Buffer describe(const ffi::AnyBuffer& buffer) {
   return {buffer.untyped_data(), dims.begin(), static_cast<int>(dims.size()), buffer.element_type() == ffi::F16};
 }
 
-ffi::Error dispatch(cudaStream_t stream, ffi::RemainingArgs inputs, ffi::RemainingRets outputs,
-                    std::string_view kernel, bool transposed) {
+ffi::Error dispatch(cudaStream_t stream, ffi::RemainingArgs inputs, ffi::RemainingRets outputs, std::string_view kernel,
+                    bool transposed) {
   if (inputs.size() > Call::kMaxBuffers || outputs.size() > Call::kMaxBuffers) {
     return ffi::Error::InvalidArgument("too many buffers");
   }

@@ -11,7 +11,6 @@ constexpr unsigned kAllLanes = 0xffffffffu;
 
 struct Bfloat16 {
   static constexpr bool kIsHalf = false;
-  static constexpr uint32_t kOnes = 0x3f803f80;
 
   static PARAFOLD_INLINE uint32_t pack(float low, float high) {
     uint32_t word;
@@ -33,13 +32,13 @@ struct Bfloat16 {
   // used twice only once, and keep it in two registers meanwhile.
   static PARAFOLD_INLINE float2 unpack(uint32_t word, int variant) {
     const uint32_t zeros = 0x44 + variant;
-    return {__uint_as_float(__byte_perm(word, 0, 0x1000 | zeros)), __uint_as_float(__byte_perm(word, 0, 0x3200 | zeros))};
+    return {__uint_as_float(__byte_perm(word, 0, 0x1000 | zeros)),
+            __uint_as_float(__byte_perm(word, 0, 0x3200 | zeros))};
   }
 };
 
 struct Half {
   static constexpr bool kIsHalf = true;
-  static constexpr uint32_t kOnes = 0x3c003c00;
 
   static PARAFOLD_INLINE uint32_t pack(float low, float high) {
     uint32_t word;
@@ -47,7 +46,7 @@ struct Half {
     return word;
   }
 
-  static PARAFOLD_INLINE float2 unpack(uint32_t word, int = 0) {
+  static PARAFOLD_INLINE float2 unpack(uint32_t word) {
     float2 pair;
     asm("{.reg .f16 low, high; mov.b32 {low, high}, %2; cvt.f32.f16 %0, low; cvt.f32.f16 %1, high;}"
         : "=f"(pair.x), "=f"(pair.y)

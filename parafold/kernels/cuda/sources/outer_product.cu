@@ -31,8 +31,9 @@ __global__ void __launch_bounds__(L::kThreads, 1)
 // Chunks: the weights' rows, 64 at a time. Vectors: bias.
 using OutputLayer = RowLayer<kPairWidth, kFactor * kFactor / kPanel, kPairWidth, 3>;
 
-// pair + scale * linear(outer), in place, for some consecutive residues i. `outer` is [i, a, j, b] and starts at residue
-// span[0]. Residues before span[1] are left alone, so that the last of several calls may overlap the one before it.
+// pair + scale * linear(outer), in place, for some consecutive residues i. `outer` is [i, a, j, b] and starts at
+// residue span[0]. Residues before span[1] are left alone, so that the last of several calls may overlap the one before
+// it.
 __global__ void __launch_bounds__(OutputLayer::kThreads, 1)
     outer_output_kernel(LayerInputs inputs, const uint16_t* outer, const float* scale, const int* span, unsigned length,
                         uint16_t* pair) {

@@ -52,7 +52,8 @@ struct PanelSums {
   PARAFOLD_INLINE void set(const float* vector) {
 #pragma unroll
     for (int quarter = 0; quarter < 4; ++quarter) {
-      const float4 four = *reinterpret_cast<const float4*>(vector + quarter / 2 * 32 + 8 * lane_in_quad() + quarter % 2 * 4);
+      const float4 four =
+          *reinterpret_cast<const float4*>(vector + quarter / 2 * 32 + 8 * lane_in_quad() + quarter % 2 * 4);
       float* to = sums + 8 * quarter;
       to[0] = to[2] = four.x, to[1] = to[3] = four.y, to[4] = to[6] = four.z, to[5] = to[7] = four.w;
     }

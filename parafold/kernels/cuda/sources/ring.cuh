@@ -40,15 +40,16 @@ struct Ring {
   }
 
   PARAFOLD_INLINE void wait_until_full(unsigned position) const {
-    asm volatile("{ .reg .pred done; WAIT:"
+    asm volatile(
+        "{ .reg .pred done; WAIT:"
 #if PARAFOLD_WGMMA
-                 "mbarrier.try_wait.parity.shared.b64 done, [%0], %1;"
+        "mbarrier.try_wait.parity.shared.b64 done, [%0], %1;"
 #else
-                 "mbarrier.test_wait.parity.shared.b64 done, [%0], %1;"
+        "mbarrier.test_wait.parity.shared.b64 done, [%0], %1;"
 #endif
-                 "vote.sync.all.pred done, done, 0xffffffff; @!done bra.uni WAIT; }" ::"r"(signal(position)),
-                 "r"(position / kStages % 2)
-                 : "memory");
+        "vote.sync.all.pred done, done, 0xffffffff; @!done bra.uni WAIT; }" ::"r"(signal(position)),
+        "r"(position / kStages % 2)
+        : "memory");
   }
 
   // By a whole warp, once it has read the buffer. True for the last of the `warps` that read it.

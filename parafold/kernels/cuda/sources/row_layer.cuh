@@ -14,7 +14,9 @@ namespace parafold {
 // Row (a, b) of a grid [A, B] is row (b, a) of its transpose.
 struct Transposition {
   unsigned columns, rows;  // B and A; no columns means no transposition
-  PARAFOLD_INLINE unsigned operator()(unsigned row) const { return columns ? row % columns * rows + row / columns : row; }
+  PARAFOLD_INLINE unsigned operator()(unsigned row) const {
+    return columns ? row % columns * rows + row / columns : row;
+  }
 };
 
 // A lane's two rows. Those past the end read the last row and write nothing.
@@ -105,7 +107,8 @@ class RowLayer {
   Weights weights;
 
   PARAFOLD_INLINE explicit RowLayer(const LayerInputs& inputs)
-      : vectors(copy_vectors(inputs.vectors)), weights(storage().weights, inputs.weights, rounds(inputs.rows)),
+      : vectors(copy_vectors(inputs.vectors)),
+        weights(storage().weights, inputs.weights, rounds(inputs.rows)),
         rows(inputs.rows) {}
 
   // Calls `body(rows, next_rows)`. Every thread takes part in every round.
@@ -124,9 +127,11 @@ class RowLayer {
                             Arguments... arguments) {
     int device = 0, multiprocessors = 0;
     cudaError_t status = cudaGetDevice(&device);
-    if (status == cudaSuccess) status = cudaDeviceGetAttribute(&multiprocessors, cudaDevAttrMultiProcessorCount, device);
+    if (status == cudaSuccess)
+      status = cudaDeviceGetAttribute(&multiprocessors, cudaDevAttrMultiProcessorCount, device);
     if (status != cudaSuccess) return status;
-    const bool is_complete = call.inputs[0].count(0) == kChunks * kWidth * kPanel && call.inputs[1].count(0) == kVectorFloats;
+    const bool is_complete =
+        call.inputs[0].count(0) == kChunks * kWidth * kPanel && call.inputs[1].count(0) == kVectorFloats;
     if (!is_complete || rows >= int64_t{1} << 31) return cudaErrorNotSupported;
     const LayerInputs inputs{call.inputs[0].as(), call.inputs[1].as<float>(), static_cast<unsigned>(rows)};
     const unsigned blocks = std::min<int64_t>((rows + kBlockRows - 1) / kBlockRows, multiprocessors);

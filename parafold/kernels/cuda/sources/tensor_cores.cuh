@@ -25,10 +25,10 @@ constexpr int kGroupRows = 64;
 
 template <bool kTransposed>
 PARAFOLD_INLINE void load_four_blocks(uint32_t* words, uint32_t address) {
-#define PARAFOLD_LDMATRIX(suffix)                                                   \
+#define PARAFOLD_LDMATRIX(suffix)                                                           \
   asm volatile("ldmatrix.sync.aligned.m8n8.x4" suffix ".shared.b16 {%0, %1, %2, %3}, [%4];" \
-               : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3])     \
-               : "r"(address)                                                       \
+               : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3])             \
+               : "r"(address)                                                               \
                : "memory")
   if constexpr (kTransposed) {
     PARAFOLD_LDMATRIX(".trans");
@@ -36,23 +36,6 @@ PARAFOLD_INLINE void load_four_blocks(uint32_t* words, uint32_t address) {
     PARAFOLD_LDMATRIX("");
   }
 #undef PARAFOLD_LDMATRIX
-}
-
-// sums[16 x 8] += a[16 x 16] b[16 x 8], by one warp and all in registers.
-template <class T, bool kAdds = true>
-PARAFOLD_INLINE void multiply_block(float* sums, const uint32_t* a, const uint32_t* b) {
-  if constexpr (!kAdds) sums[0] = sums[1] = sums[2] = sums[3] = 0;
-#define PARAFOLD_MMA(types)                                                                        \
-  asm("mma.sync.aligned.m16n8k16.row.col.f32." types ".f32 "                                       \
-      "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"                            \
-      : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])                                 \
-      : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]))
-  if constexpr (T::kIsHalf) {
-    PARAFOLD_MMA("f16.f16");
-  } else {
-    PARAFOLD_MMA("bf16.bf16");
-  }
-#undef PARAFOLD_MMA
 }
 
 // Ties registers to this point of the program, since the compiler does not know that wgmma is asynchronous.
@@ -81,16 +64,16 @@ PARAFOLD_INLINE void wait_for_products() { asm volatile("wgmma.wait_group.sync.a
 #define PARAFOLD_32_OPERANDS                                                                              \
   "{%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15, %16, %17, %18, %19, %20, %21, " \
   "%22, %23, %24, %25, %26, %27, %28, %29, %30, %31}"
-#define PARAFOLD_WGMMA_OF(types, shape, operands, ...)                                                 \
-  asm volatile("wgmma.mma_async.sync.aligned." shape ".f32." types " " operands ";"                    \
-               : __VA_ARGS__                                                                           \
-               : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(descriptor), "n"(int{kAdds}),         \
+#define PARAFOLD_WGMMA_OF(types, shape, operands, ...)                                         \
+  asm volatile("wgmma.mma_async.sync.aligned." shape ".f32." types " " operands ";"            \
+               : __VA_ARGS__                                                                   \
+               : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(descriptor), "n"(int{kAdds}), \
                  "n"(int{Layout::kTransposed}))
-#define PARAFOLD_WGMMA_SHAPE(...)                  \
-  if constexpr (T::kIsHalf) {                      \
-    PARAFOLD_WGMMA_OF("f16.f16", __VA_ARGS__);     \
-  } else {                                         \
-    PARAFOLD_WGMMA_OF("bf16.bf16", __VA_ARGS__);   \
+#define PARAFOLD_WGMMA_SHAPE(...)                \
+  if constexpr (T::kIsHalf) {                    \
+    PARAFOLD_WGMMA_OF("f16.f16", __VA_ARGS__);   \
+  } else {                                       \
+    PARAFOLD_WGMMA_OF("bf16.bf16", __VA_ARGS__); \
   }
 
 template <class Layout>
@@ -123,9 +106,10 @@ PARAFOLD_INLINE void multiply(float (&sums)[kCount], const uint32_t* a, uint32_t
 // With the group's `a` in shared memory too, in the same layout as `b`.
 template <class T, class Layout, bool kAdds = true>
 PARAFOLD_INLINE void multiply_shared(float (&sums)[32], uint32_t a, uint32_t b, int step) {
-#define PARAFOLD_WGMMA_SHARED(types)                                                                            \
-  asm volatile("wgmma.mma_async.sync.aligned.m64n64k16.f32." types " " PARAFOLD_32_OPERANDS ", %32, %33, %34, 1, 1, 0, 0;" \
-               : PARAFOLD_SUMS_16(0), PARAFOLD_SUMS_16(16)                                                      \
+#define PARAFOLD_WGMMA_SHARED(types)                                                        \
+  asm volatile("wgmma.mma_async.sync.aligned.m64n64k16.f32." types " " PARAFOLD_32_OPERANDS \
+               ", %32, %33, %34, 1, 1, 0, 0;"                                               \
+               : PARAFOLD_SUMS_16(0), PARAFOLD_SUMS_16(16)                                  \
                : "l"(describe<Layout>(a, step)), "l"(describe<Layout>(b, step)), "n"(int{kAdds}))
   if constexpr (T::kIsHalf) {
     PARAFOLD_WGMMA_SHARED("f16.f16");
@@ -142,6 +126,24 @@ PARAFOLD_INLINE void wait_for_products() {}
 
 template <class T, class Layout, bool kAdds = true>
 __device__ void multiply_shared(float (&sums)[32], uint32_t a, uint32_t b, int step);  // only wgmma has it
+
+// sums[16 x 8] += a[16 x 16] b[16 x 8], by one warp and all in registers.
+template <class T, bool kAdds>
+PARAFOLD_INLINE void multiply_block(float* sums, const uint32_t* a, const uint32_t* b) {
+  if constexpr (!kAdds) sums[0] = sums[1] = sums[2] = sums[3] = 0;
+#define PARAFOLD_MMA(types)                                             \
+  asm("mma.sync.aligned.m16n8k16.row.col.f32." types                    \
+      ".f32 "                                                           \
+      "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" \
+      : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])      \
+      : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]))
+  if constexpr (T::kIsHalf) {
+    PARAFOLD_MMA("f16.f16");
+  } else {
+    PARAFOLD_MMA("bf16.bf16");
+  }
+#undef PARAFOLD_MMA
+}
 
 template <class T, class Layout, bool kAdds = true, int kCount>
 PARAFOLD_INLINE void multiply(float (&sums)[kCount], const uint32_t* a, uint32_t b, int step) {

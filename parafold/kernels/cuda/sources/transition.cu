@@ -7,10 +7,14 @@ namespace {
 // Chunks: for each 64 hidden columns, their input weights and then their output weights.
 // Vectors: norm, output bias, hidden bias.
 template <int kWidth, int kHidden>
-using Layer = RowLayer<kWidth, 2 * kHidden / kPanel, 3 * kWidth + kHidden, (kWidth == 64 ? 4 : kWidth == 128 ? 3 : 2)>;
+using Layer = RowLayer<kWidth, 2 * kHidden / kPanel, 3 * kWidth + kHidden,
+                       (kWidth == 64    ? 4
+                        : kWidth == 128 ? 3
+                                        : 2)>;
 
 template <class L, int kHidden>
-__global__ void __launch_bounds__(L::kThreads, 1) transition_kernel(LayerInputs inputs, const uint16_t* x, uint16_t* y) {
+__global__ void __launch_bounds__(L::kThreads, 1)
+    transition_kernel(LayerInputs inputs, const uint16_t* x, uint16_t* y) {
   L layer(inputs);
   const float *output_bias = layer.vectors + 2 * L::kWidth, *hidden_bias = output_bias + L::kWidth;
   layer.for_each([&](const Rows& rows, const Rows& next) {

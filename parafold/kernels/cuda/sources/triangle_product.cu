@@ -47,7 +47,8 @@ struct ChannelsFirst {
 // Chunks: for each 64 columns, the gate's and then the value's. Vectors: norm, gate biases, value biases.
 template <class L>
 __global__ void __launch_bounds__(L::kThreads, 1)
-    triangle_factors_kernel(LayerInputs inputs, const uint16_t* x, const uint8_t* mask, uint16_t* left, uint16_t* right) {
+    triangle_factors_kernel(LayerInputs inputs, const uint16_t* x, const uint8_t* mask, uint16_t* left,
+                            uint16_t* right) {
   L layer(inputs);
   const float *gate_bias = layer.vectors + 2 * L::kWidth, *value_bias = gate_bias + 2 * L::kWidth;
   layer.for_each([&](const Rows& rows, const Rows& next) {

@@ -81,10 +81,10 @@ class WeightRing {
     const char* source = weights + chunk % kChunks * kChunkBytes;
     storage.ring.fill(chunk, kChunkBytes, [&](uint32_t signal) {
 #if PARAFOLD_WGMMA
-      asm volatile("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];" ::"r"(
-                       destination),
-                   "l"(source), "n"(kChunkBytes), "r"(signal)
-                   : "memory");
+      asm volatile(
+          "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];" ::"r"(destination),
+          "l"(source), "n"(kChunkBytes), "r"(signal)
+          : "memory");
 #else
 #pragma unroll 4
       for (int at = 16 * lane(); at < kChunkBytes; at += 16 * 32) copy_16_bytes_async(destination + at, source + at);
