@@ -36,8 +36,8 @@ class ReferenceWeights:
     def official_arrays(self, model: str) -> dict[str, np.ndarray]:
         return runpy.run_path(str(self.reference / "make_weights.py"))["make_weights"](model, self.seed)
 
-    def require(self, checkpoint: Checkpoint) -> None:
-        """Every checkpoint can be made."""
+    def fit(self, checkpoint: Checkpoint) -> Checkpoint:
+        return checkpoint
 
     def checksum(self, checkpoint: Checkpoint) -> str:
         return f"seed {self.seed}"

@@ -49,6 +49,23 @@ SMALL_SIZES = Sizes(
     template_blocks=1,
 )
 
+STARTER_SIZES = Sizes(
+    msa=128,
+    pair=64,
+    single=192,
+    extra_msa=32,
+    template=32,
+    outer_product=16,
+    msa_heads=4,
+    pair_heads=2,
+    point_heads=8,
+    confidence=64,
+    blocks=3,
+    extra_blocks=1,
+    template_blocks=1,
+)
+STARTER_CLUSTERS, STARTER_EXTRA_ROWS = 12, 16  # MSA rows that it is trained with
+
 
 @dataclass(frozen=True)
 class Architecture:
@@ -58,6 +75,10 @@ class Architecture:
     has_templates: bool
     has_aligned_error: bool
     sizes: Sizes = Sizes()
+    refines_template: bool = False  # starts from a template's backbone, closes its peptide bonds, and recycles nothing
+
+
+STARTER = Architecture("multimer", True, True, STARTER_SIZES, refines_template=True)
 
 
 @dataclass(frozen=True)

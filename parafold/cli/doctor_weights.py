@@ -4,10 +4,11 @@ import zipfile
 from pathlib import Path
 
 from parafold.cli.download import weights_cache
+from parafold.errors import WeightsError
 from parafold.hardware.report import Check
 from parafold.presets import CHECKPOINTS
 from parafold.weights.download import downloaded_from
-from parafold.weights.sources import SYNTHETIC
+from parafold.weights.sources import STARTER_NAME, SYNTHETIC, open_weights
 
 _DOWNLOAD = "parafold download weights"
 
@@ -21,6 +22,12 @@ def check_weights(choice: str | None) -> Check:
         return Check("weights", True, detail, f"On a machine with a network, run: {_DOWNLOAD}")
     if choice == SYNTHETIC:
         return Check("weights", True, "synthetic: untrained, and the structures mean nothing")
+    if choice == STARTER_NAME or Path(choice).is_file():
+        try:
+            name = open_weights(choice).name
+        except WeightsError as error:
+            return Check("weights", False, str(error), "Name a folder that holds params/.")
+        return Check("weights", True, f"{name}: not AlphaFold's, and folds only from a template")
     return _check_folder(Path(choice), f"Name a folder that holds params/, or leave out --weights and run: {_DOWNLOAD}")
 
 

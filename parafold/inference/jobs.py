@@ -40,7 +40,7 @@ class Settings:
         """The checkpoints for a target of `family`, with these settings in place of their defaults."""
         checkpoints = []
         for checkpoint in choose_checkpoints(self.model_preset, self.model_names, family):
-            self.weights.require(checkpoint)
+            checkpoint = self.weights.fit(checkpoint)
             if self.num_recycles is not None:
                 checkpoint = replace(checkpoint, recycles=self.num_recycles)
             if self.recycle_early_stop_tolerance is not None:
@@ -52,7 +52,7 @@ class Settings:
                     f"--max_msa needs more than {TEMPLATE_SLOTS} clusters for {checkpoint.name}, "
                     "which keeps that many for templates."
                 )
-            checkpoints.append(checkpoint.with_sizes(self.weights.sizes))
+            checkpoints.append(checkpoint)
         return checkpoints
 
 

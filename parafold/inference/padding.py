@@ -1,10 +1,13 @@
 """Pads features to the bucket of their length and depth. Padding is masked and does not change the result."""
 
+from typing import Any
+
 import numpy as np
 
 from parafold.artifacts.features import Features
 from parafold.model.msa_sampling import Sampling
 from parafold.model.self_directions import self_directions
+from parafold.model.starting_backbone import starting_backbone
 from parafold.model.types import Inputs, MsaRows, Residues, Template
 from parafold.presets import TEMPLATE_SLOTS, Checkpoint
 from parafold.protein.atoms import ATOM_COUNT
@@ -38,7 +41,7 @@ def _template(aatype: np.ndarray, positions: np.ndarray, mask: np.ndarray, lengt
     return Template._make(_pad(array, length) for array in arrays)
 
 
-def pad_features(features: Features, length: int) -> Inputs:
+def pad_features(features: Features, length: int, with_start: bool = False) -> Inputs:
     per_residue = (features.aatype, features.residue_index, features.asym_id, features.entity_id, features.sym_id)
     is_real = np.arange(length) < features.length
     residues = Residues._make([*(_pad(array.astype(np.int32), length) for array in per_residue), is_real])
@@ -55,4 +58,5 @@ def pad_features(features: Features, length: int) -> Inputs:
     while features.family == "multimer" and slots and not any(array.any() for array in slots[-1]):
         slots.pop()
     empty = _template(np.zeros(0), np.zeros((0, ATOM_COUNT, 3), np.float32), np.zeros((0, ATOM_COUNT), bool), length)
-    return Inputs(residues, msa, tuple(_template(*slot, length) for slot in slots), empty)
+    start: Any = _pad(starting_backbone(features.aatype, features.asym_id, slots), length) if with_start else None
+    return Inputs(residues, msa, tuple(_template(*slot, length) for slot in slots), empty, start)

@@ -25,7 +25,10 @@ from parafold.kernels.probe_process import first_line
 from parafold.memory import GIB, MAX_WORKSPACE_BYTES, MIN_WORKSPACE_BYTES, bucket_length, estimate_gpu_bytes
 from parafold.model.network import Network, Runner, parameter_shapes
 from parafold.model.types import Config, Inputs
+from parafold.presets import TEMPLATE_SLOTS
+from parafold.protein.structure import chain_name
 from parafold.scoring.confidence import interface_tm, predicted_tm
+from parafold.weights.sources import StarterWeights
 
 log = logging.getLogger(__name__)
 
@@ -57,7 +60,11 @@ class Predictor:
         self._capacity: int | None = (device.memory_stats() or {}).get("bytes_limit")
 
     def pad(self, name: str, features: Features) -> Subject:
-        return Subject(name, features, pad_features(features, bucket_length(features.length, self._device.platform)))
+        refines = isinstance(self._session.settings.weights, StarterWeights)
+        if refines:
+            _warn_of_bare_chains(name, features)
+        length = bucket_length(features.length, self._device.platform)
+        return Subject(name, features, pad_features(features, length, with_start=refines))
 
     def prepare(self, subject: Subject, job: Job) -> None:
         """Start reading the weights and compiling. It may be called from another thread while `predict` runs."""
@@ -109,7 +116,7 @@ class Predictor:
     ) -> Network:
         architecture = job.checkpoint.architecture
         plan = replace(selection.plan, workspace_bytes=workspace)
-        config = Config(architecture.family, architecture.sizes, self._session.dtype, plan)
+        config = Config.of(architecture, dtype=self._session.dtype, plan=plan)
         is_random = self._session.settings.msa_sampling == "random"
         sampling = choose_sampling(job.checkpoint, len(subject.features.msa), is_random)
         return Network(architecture, config, params, subject.inputs, sampling, runner)
@@ -178,7 +185,7 @@ class Predictor:
     ) -> Prediction:
         session, checkpoint, count = self._session, job.checkpoint, subject.features.length
         plddt, aligned_error, tm_term = _unpadded_confidence(outcome, count)
-        has_interface = tm_term is not None and checkpoint.architecture.family == "multimer"
+        has_interface = tm_term is not None and subject.features.family == "multimer"
         notice = session.weights(checkpoint).result().notice
         weights = {"source": session.settings.weights.name, "sha256": job.weights_checksum}
         record = {
@@ -204,6 +211,18 @@ class Predictor:
             seconds=seconds,
             record=record,
             notice=notice,
+        )
+
+
+def _warn_of_bare_chains(name: str, features: Features) -> None:
+    covered = features.asym_id[features.template_mask[:TEMPLATE_SLOTS].any((0, 2))]
+    bare = sorted(int(place) for chain, place in enumerate(features.chain_order, 1) if chain not in covered)
+    if bare:
+        log.warning(
+            "%s: no template for chain %s. The starter weights cannot fold a chain without one, so its structure "
+            "means nothing. Give --template_dir, or use AlphaFold's weights.",
+            name,
+            ", ".join(map(chain_name, bare)),
         )
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
 from parafold.protein.alphabet import GLYCINE
-from parafold.protein.atoms import CA, CB
+from parafold.protein.atoms import CA, CB, C, N
 
 _FIRST_BIN, _BIN_WIDTH, _LAST_EDGE_SQUARED = 3.25, 1.25, 1e8  # Å, Å, Å²
 _IDENTITY = np.eye(3, dtype=np.float32)
@@ -35,6 +35,14 @@ class Frames(NamedTuple):
         y = unit(towards_y - x * (towards_y * x).sum(-1, keepdims=True))
         x, y = jax.lax.optimization_barrier((x, y))  # as in `compose`
         return cls(jnp.stack([x, y, jnp.cross(x, y)], axis=-1), origin)
+
+    @classmethod
+    def from_backbone(cls, atoms: Float[Array, "*batch atoms 3"]) -> "Frames":
+        alpha = atoms[..., CA, :]
+        return cls.from_axes(atoms[..., C, :] - alpha, atoms[..., N, :] - alpha, alpha)
+
+    def scaled(self, factor: float) -> "Frames":
+        return Frames(self.rotation, self.translation * factor)
 
     def to_global(self, points: Float[Array, "*batch 3"]) -> Float[Array, "*batch 3"]:
         return (self.rotation * points[..., None, :]).sum(-1) + self.translation

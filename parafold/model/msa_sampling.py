@@ -4,6 +4,7 @@ Random numbers are drawn row after row for the order, and residue after residue 
 MSA nor padding the sequence changes the sample.
 """
 
+import zlib
 from dataclasses import dataclass
 
 import jax
@@ -34,6 +35,10 @@ def make_keys(config: Config, stream: UInt32[Array, "words"]) -> UInt32[Array, "
         lambda key, word: (jax.random.fold_in(key, word), None), jax.random.key(0, impl=_PRNG), stream
     )
     return jax.random.key_data(jax.random.split(key))
+
+
+def dropout_key(keys: UInt32[Array, "2 2"], stage: str) -> PRNGKeyArray:
+    return jax.random.fold_in(jax.random.wrap_key_data(keys[0], impl=_PRNG), zlib.crc32(stage.encode()))
 
 
 def sample_msa(

@@ -13,7 +13,7 @@ from parafold.model import stages
 from parafold.model.blocks import Grid
 from parafold.model.msa_sampling import Sampling
 from parafold.model.stages import Stage
-from parafold.model.types import Confidence, Config, Embeddings, Fold, Inputs, MsaRows, Residues, Template
+from parafold.model.types import Confidence, Config, Embeddings, Fold, Inputs, Logits, MsaRows, Residues, Template
 from parafold.presets import TEMPLATE_SLOTS, Architecture
 from parafold.protein.atoms import ATOM_COUNT
 
@@ -35,49 +35,67 @@ class Network:
         runner: Runner,
     ) -> None:
         self._architecture = architecture
-        self._inputs, self._sampling = inputs, sampling
+        self._inputs, self._sampling, self._drops_out = inputs, sampling, config.dropout
         self._run = lambda stage, *arguments: runner(stage, stage.own_params(params), config, *arguments)
         self._monomer_slots: tuple[Grid, ...] = ()
         self._recycled, self._positions = self._run(stages.NOTHING_RECYCLED, inputs.residues)
 
+    @property
+    def embeddings(self) -> Embeddings:
+        """The trunk's output in the latest pass."""
+        return self._recycled
+
     def run_pass(self, streams: Sequence[UInt32[np.ndarray, "words"]]) -> Fold:
         """Run the trunk once per random stream, and fold the mean. More than one stream is ensembling."""
-        samples = [self._run_trunk(stream, is_last=stream is streams[-1]) for stream in streams]
+        if self._architecture.refines_template:
+            self._recycled, _ = self._run(stages.NOTHING_RECYCLED, self._inputs.residues)
+            self._positions = self._inputs.start
+        keys = [self._run(stages.MAKE_KEYS, stream) for stream in streams]
+        samples = [self._run_trunk(own, is_last=index == len(keys) - 1) for index, own in enumerate(keys)]
         self._recycled = samples[0] if len(samples) == 1 else self._run(stages.AVERAGE, *samples)
-        fold = self._run(stages.FOLD, self._recycled, self._inputs.residues, self._positions)
+        fold = self._run(stages.FOLD, self._recycled, self._inputs.residues, self._positions, *self._dropout(keys[0]))
         self._positions = fold.positions
         return fold
 
     def confidence(self, fold: Fold) -> Confidence:
         """The confidence in the latest pass."""
-        pair = self._recycled.pair if self._architecture.has_aligned_error else None
-        return self._run(stages.CONFIDENCE, fold.single, pair, self._inputs.residues)
+        return self._run(stages.CONFIDENCE, fold.single, self._error_pair, self._inputs.residues)
 
-    def _run_trunk(self, stream: UInt32[np.ndarray, "words"], is_last: bool) -> Embeddings:
+    def logits(self, fold: Fold) -> Logits:
+        """The heads' raw output for the latest pass. It is large, so it is computed only on request."""
+        return self._run(stages.LOGITS, fold.single, self._error_pair, self._recycled.pair)
+
+    @property
+    def _error_pair(self) -> Grid | None:
+        return self._recycled.pair if self._architecture.has_aligned_error else None
+
+    def _dropout(self, keys: Array) -> tuple[Array, ...]:
+        return (keys,) if self._drops_out else ()
+
+    def _run_trunk(self, keys: Array, is_last: bool) -> Embeddings:
         inputs, residues = self._inputs, self._inputs.residues
         first_row = self._recycled.first_row
         pair = self._run(stages.EMBED_PAIR, residues, self._recycled.pair, self._positions)
         if is_last:
             del self._recycled  # frees a pair representation for the rest of the pass
-        pair = self._add_templates(pair)
-        keys = self._run(stages.MAKE_KEYS, stream)
+        pair = self._add_templates(pair, keys)
         clusters, extra = self._run(stages.SAMPLE_MSA, self._sampling, inputs.msa, residues.mask, keys)
-        pair = self._run(stages.EXTRA_STACK, pair, extra, residues)
+        pair = self._run(stages.EXTRA_STACK, pair, extra, residues, *self._dropout(keys))
         slots = _fill_slots(inputs.templates, inputs.empty_template) if self._architecture.has_templates else ()
         msa, msa_mask = self._run(stages.EMBED_MSA, residues, clusters, first_row, slots)
-        return self._run(stages.EVOFORMER, pair, msa, msa_mask, residues)
+        return self._run(stages.EVOFORMER, pair, msa, msa_mask, residues, *self._dropout(keys))
 
-    def _add_templates(self, pair: Grid) -> Grid:
+    def _add_templates(self, pair: Grid, keys: Array) -> Grid:
         templates = self._inputs.templates
 
         def embed(template: Template, query: Grid | None) -> Array:
-            return self._run(stages.EMBED_TEMPLATE, template, self._inputs.residues, query)
+            return self._run(stages.EMBED_TEMPLATE, template, self._inputs.residues, query, *self._dropout(keys))
 
         if self._architecture.family == "multimer":  # empty slots are averaged in, and are all alike
             empty = embed(self._inputs.empty_template, pair) if len(templates) < TEMPLATE_SLOTS else None
             slots = _fill_slots(tuple(embed(template, pair) for template in templates), empty)
         elif self._architecture.has_templates and templates:  # empty slots are masked; no pass changes the others
-            if not self._monomer_slots:
+            if not self._monomer_slots or self._drops_out:
                 embedded = tuple(embed(template, None) for template in templates)
                 self._monomer_slots = _fill_slots(embedded, embedded[0])
             slots = self._monomer_slots
@@ -111,9 +129,7 @@ def parameter_shapes(architecture: Architecture) -> dict[str, dict[str, tuple[in
     atoms = spec(2, ATOM_COUNT, 3, dtype=np.float32), spec(2, ATOM_COUNT, dtype=bool)
     template = Template(spec(2), *atoms, spec(2, 3, dtype=np.float32))
     msa = MsaRows(spec(2, 2), spec(2, 2), spec(2, dtype=bool))
-    inputs = Inputs(residues, msa, (template,), template)
-    network = Network(
-        architecture, Config(architecture.family, architecture.sizes), {}, inputs, Sampling(1, 1, random=False), trace
-    )
-    network.confidence(network.run_pass([np.zeros(STREAM_WORDS, np.uint32)]))
+    inputs = Inputs(residues, msa, (template,), template, template.positions)
+    network = Network(architecture, Config.of(architecture), {}, inputs, Sampling(1, 1, random=False), trace)
+    network.logits(network.run_pass([np.zeros(STREAM_WORDS, np.uint32)]))
     return shapes

@@ -19,15 +19,14 @@ _PSI, _CHI1 = RIGID_GROUPS.index("psi"), RIGID_GROUPS.index("chi1")
 
 class TorsionAngles(Module):
     def __call__(self, single: Array, initial_single: Array) -> Float[Array, "residues 7 2"]:
-        """Sine and cosine of omega, phi, psi and four chis."""
+        """Sine and cosine of omega, phi, psi and four chis, not yet normalised."""
         width = self.sizes.side_chain
         hidden = apply_dense("current", jax.nn.relu(single), width)
         hidden += apply_dense("initial", jax.nn.relu(initial_single), width)
         for block in ("first", "second"):
             inner = apply_dense(f"{block}_inner", jax.nn.relu(hidden), width, "relu")
             hidden += apply_dense(f"{block}_outer", jax.nn.relu(inner), width, "output")
-        angles = apply_dense("angles", jax.nn.relu(hidden), 2 * _TORSIONS).reshape(-1, _TORSIONS, 2)
-        return angles / jnp.sqrt(jnp.maximum(jnp.square(angles).sum(-1, keepdims=True), 1e-12))
+        return apply_dense("angles", jax.nn.relu(hidden), 2 * _TORSIONS).reshape(-1, _TORSIONS, 2)
 
 
 class _IdealResidues(NamedTuple):
@@ -64,6 +63,7 @@ def place_atoms(
 ) -> Float[Array, "residues 37 3"]:
     """Atom positions from backbone frames in Å. Atoms that a residue lacks are at the origin."""
     atom_group, atom_position, rotation, origin = (jnp.asarray(table)[aatype] for table in _ideal_residues())
+    torsions /= jnp.sqrt(jnp.maximum(jnp.square(torsions).sum(-1, keepdims=True), 1e-12))
     turns = Frames(rotation_about_x(torsions), jnp.zeros((*torsions.shape[:2], 3)))
     local = Frames(rotation[:, 1:], origin[:, 1:]).compose(turns)
     groups = [backbone]

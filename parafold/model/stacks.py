@@ -8,12 +8,14 @@ from parafold.kernels.plan import Case
 from parafold.model import blocks
 from parafold.model.base import Module
 from parafold.model.blocks import Grid, GridMask
+from parafold.model.dropout import drop_update
 from parafold.model.msa_sampling import row_features
 from parafold.model.parameters import apply_dense
 from parafold.model.types import Config, Embeddings, MsaRows, Residues
 from parafold.presets import Sizes
 
 _TRUNK_EXPANSION, _TEMPLATE_EXPANSION = 4, 2
+_ROW_DROPOUT, _TRIANGLE_DROPOUT = 0.15, 0.25
 
 
 def kernel_cases(sizes: Sizes) -> tuple[Case, ...]:
@@ -34,13 +36,17 @@ def kernel_cases(sizes: Sizes) -> tuple[Case, ...]:
 
 
 def _multiply_triangles(config: Config, pair: Grid, mask: GridMask) -> Grid:
-    pair = blocks.TriangleProduct(config, "outgoing_product")(pair, mask, incoming=False)
-    return blocks.TriangleProduct(config, "incoming_product")(pair, mask, incoming=True)
+    for name, incoming in (("outgoing_product", False), ("incoming_product", True)):
+        updated = blocks.TriangleProduct(config, name)(pair, mask, incoming=incoming)
+        pair = drop_update(config, pair, updated, _TRIANGLE_DROPOUT, shared_axis=0)
+    return pair
 
 
 def _attend_triangles(config: Config, pair: Grid, mask: GridMask) -> Grid:
-    pair = blocks.TriangleAttention(config, "starting_attention")(pair, mask, ending=False)
-    return blocks.TriangleAttention(config, "ending_attention")(pair, mask, ending=True)
+    for name, ending in (("starting_attention", False), ("ending_attention", True)):
+        updated = blocks.TriangleAttention(config, name)(pair, mask, ending=ending)
+        pair = drop_update(config, pair, updated, _TRIANGLE_DROPOUT, shared_axis=int(ending))
+    return pair
 
 
 def template_stack(config: Config, pair: Grid, mask: GridMask, *, products_first: bool) -> Grid:
@@ -68,7 +74,8 @@ def _evoformer_stack(
         outer_product = blocks.OuterProductMean(config, "outer_product")
         if config.outer_product_first:
             pair = outer_product(pair, msa, msa_mask)
-        msa = blocks.RowAttention(config, "row_attention")(msa, msa_mask, pair)
+        updated = blocks.RowAttention(config, "row_attention")(msa, msa_mask, pair)
+        msa = drop_update(config, msa, updated, _ROW_DROPOUT, shared_axis=0)
         msa = column_attention(config, "column_attention")(msa, msa_mask)
         msa = blocks.Transition(config, "msa_transition")(msa, _TRUNK_EXPANSION)
         if not config.outer_product_first:

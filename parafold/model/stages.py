@@ -15,28 +15,29 @@ import jax.numpy as jnp
 
 from parafold.model.embedding import MsaEmbedding, PairEmbedding
 from parafold.model.heads import ConfidenceHeads
-from parafold.model.msa_sampling import make_keys, sample_msa
+from parafold.model.msa_sampling import dropout_key, make_keys, sample_msa
 from parafold.model.stacks import Evoformer, ExtraMsaStack
 from parafold.model.structure import StructureModule
 from parafold.model.templates import TemplateEmbedding, TemplatePooling
-from parafold.model.types import Config, Embeddings, Residues
+from parafold.model.types import Config, Embeddings, Logits, Residues
 from parafold.protein.atoms import ATOM_COUNT
 
 
 @dataclass(frozen=True)
 class Stage:
-    """`apply(params, config, *arguments)`, where `params` are those of the Haiku modules under `name`."""
+    """`apply(params, config, *arguments)`, where `params` are those of the Haiku modules under `module`."""
 
     name: str
+    module: str
     init: Callable[..., hk.Params]
     apply: Callable[..., Any]
     overwrites_first: bool  # the first of `arguments` is dead afterwards, and its memory may hold the result
 
     def own_params(self, params: hk.Params) -> hk.Params:
-        return {module: arrays for module, arrays in params.items() if module.partition("/")[0] == self.name}
+        return {module: arrays for module, arrays in params.items() if module.partition("/")[0] == self.module}
 
 
-def _stage(name: str, function: Callable[..., Any], overwrites_first: bool = False) -> Stage:
+def _stage(name: str, function: Callable[..., Any], overwrites_first: bool = False, module: str = "") -> Stage:
     def exact(config: Config, *arguments: Any) -> Any:
         with jax.default_matmul_precision("highest"):  # or a GPU multiplies float32 in TF32
             return function(config, *arguments)
@@ -44,13 +45,31 @@ def _stage(name: str, function: Callable[..., Any], overwrites_first: bool = Fal
     pure: Any = hk.without_apply_rng(hk.transform(exact))
     init, apply = pure
     apply.__name__ = name  # what profiles and the compilation cache call it
-    return Stage(name, init, apply, overwrites_first)
+    return Stage(name, module or name, init, apply, overwrites_first)
 
 
 def _module_stage(
     name: str, module: Callable[[Config, str], Callable[..., Any]], overwrites_first: bool = False
 ) -> Stage:
     return _stage(name, lambda config, *arguments: module(config, name)(*arguments), overwrites_first)
+
+
+def _dropout_stage(
+    name: str, module: Callable[[Config, str], Callable[..., Any]], overwrites_first: bool = False
+) -> Stage:
+    """Under `config.dropout`, the stage takes the pass's keys as one more argument."""
+
+    def function(config: Config, *arguments: Any) -> Any:
+        if not config.dropout:
+            return module(config, name)(*arguments)
+        with hk.with_rng(dropout_key(arguments[-1], name)):
+            return module(config, name)(*arguments[:-1])
+
+    return _stage(name, function, overwrites_first)
+
+
+def _logits(config: Config, *arguments: Any) -> Logits:
+    return ConfidenceHeads(config, "confidence").logits(*arguments)
 
 
 def _nothing_recycled(config: Config, residues: Residues) -> tuple[Embeddings, jax.Array]:
@@ -67,11 +86,12 @@ NOTHING_RECYCLED = _stage("nothing_recycled", _nothing_recycled)
 MAKE_KEYS = _stage("make_keys", make_keys)
 SAMPLE_MSA = _stage("sample_msa", sample_msa)
 EMBED_PAIR = _module_stage("pair_embedding", PairEmbedding)
-EMBED_TEMPLATE = _module_stage("template_embedding", TemplateEmbedding)
+EMBED_TEMPLATE = _dropout_stage("template_embedding", TemplateEmbedding)
 POOL_TEMPLATES = _module_stage("template_pooling", TemplatePooling, overwrites_first=True)
-EXTRA_STACK = _module_stage("extra_stack", ExtraMsaStack, overwrites_first=True)
+EXTRA_STACK = _dropout_stage("extra_stack", ExtraMsaStack, overwrites_first=True)
 EMBED_MSA = _module_stage("msa_embedding", MsaEmbedding)
-EVOFORMER = _module_stage("evoformer", Evoformer, overwrites_first=True)
+EVOFORMER = _dropout_stage("evoformer", Evoformer, overwrites_first=True)
 AVERAGE = _stage("average", _average)
-FOLD = _module_stage("structure", StructureModule)
+FOLD = _dropout_stage("structure", StructureModule)
 CONFIDENCE = _module_stage("confidence", ConfidenceHeads)
+LOGITS = _stage("logits", _logits, module="confidence")

@@ -6,15 +6,19 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
 from parafold.model.base import Module
+from parafold.model.dropout import drop_out
 from parafold.model.geometry import Frames, rotation_from_quaternion_vector, squared_distances
 from parafold.model.parameters import apply_dense, apply_norm
+from parafold.model.peptide_bonds import close_peptide_bonds
 from parafold.model.side_chains import TorsionAngles, place_atoms
-from parafold.model.types import Embeddings, Fold, Residues
+from parafold.model.types import Embeddings, Fold, Residues, Trajectory
 from parafold.protein.atoms import CA
 
 SCALARS, QUERY_POINTS, VALUE_POINTS = 16, 4, 8  # per head
 _MASKED_LOGIT = -1e5
 _SOFTPLUS_OF_ONE = 0.5413248546
+_DROPOUT = 0.1
+_REFINING_STEP = 0.125  # scales the updates of frames that start close to their place
 
 Single = Float[Array, "residues width"]
 
@@ -62,17 +66,21 @@ class _Iteration(Module):
     ) -> tuple[Single, Frames]:
         width = self.sizes.single
         attended = InvariantPointAttention(self.config, "attention")(single, frames, pair, pair_bias, mask)
-        single = apply_norm("attention_norm", single + attended)
+        single = apply_norm("attention_norm", drop_out(self.config, single + attended, _DROPOUT))
         hidden = jax.nn.relu(apply_dense("transition_first", single, width, "relu"))
         hidden = jax.nn.relu(apply_dense("transition_second", hidden, width, "relu"))
-        single = apply_norm("transition_norm", single + apply_dense("transition_third", hidden, width, "output"))
+        single += apply_dense("transition_third", hidden, width, "output")
+        single = apply_norm("transition_norm", drop_out(self.config, single, _DROPOUT))
         update = apply_dense("frame_update", single, 6, "output")
+        if self.config.refines_template:
+            update *= _REFINING_STEP
         return single, frames.compose(Frames(rotation_from_quaternion_vector(update[:, :3]), update[:, 3:]))
 
 
 class StructureModule(Module):
     def __call__(self, embeddings: Embeddings, residues: Residues, previous_positions: Array) -> Fold:
-        sizes = self.sizes
+        """A refining network starts from `previous_positions`; AlphaFold starts with every residue at the origin."""
+        sizes, scale, refines = self.sizes, self.config.position_scale, self.config.refines_template
         single = apply_dense("single", embeddings.first_row, sizes.single).astype(jnp.float32)
         initial = apply_norm("single_norm", single)
         pair = apply_norm("pair_norm", embeddings.pair.astype(jnp.float32))
@@ -80,14 +88,20 @@ class StructureModule(Module):
         pair_bias = jnp.moveaxis(apply_dense("pair_bias", pair, sizes.point_heads), -1, 0)
         iteration = _Iteration(self.config, "iteration")
 
-        def iterate(state: tuple[Single, Frames], _: None) -> tuple[tuple[Single, Frames], None]:
-            return iteration(*state, pair, pair_bias, residues.pair_mask), None
+        def iterate(state: tuple[Single, Frames], _: None) -> tuple[tuple[Single, Frames], Frames]:
+            single, frames = iteration(*state, pair, pair_bias, residues.pair_mask)
+            return (single, frames._replace(rotation=jax.lax.stop_gradient(frames.rotation))), frames
 
-        start = (apply_dense("initial", initial, sizes.single), Frames.identity(len(initial)))
-        (single, frames), _ = hk.scan(iterate, start, None, length=sizes.structure_iterations)
-        backbone = Frames(frames.rotation, frames.translation * self.config.position_scale)
-        positions = place_atoms(residues.aatype, backbone, TorsionAngles(self.config, "torsions")(single, initial))
-        return Fold(positions, single, _movement(positions, previous_positions, residues))
+        first = Frames.from_backbone(previous_positions).scaled(1 / scale) if refines else Frames.identity(len(initial))
+        start = (apply_dense("initial", initial, sizes.single), first)
+        (single, _), steps = hk.scan(iterate, start, None, length=sizes.structure_iterations)
+        trajectory = Trajectory(steps.scaled(scale), TorsionAngles(self.config, "torsions")(single, initial))
+        backbone = trajectory.frames.select(-1)
+        if refines:
+            backbone = close_peptide_bonds(backbone, residues)
+        positions = place_atoms(residues.aatype, backbone, trajectory.torsions)
+        movement = _movement(positions, previous_positions, residues)
+        return Fold(positions, single, movement, trajectory if refines else None)
 
 
 def _movement(positions: Array, previous_positions: Array, residues: Residues) -> Float[Array, ""]:

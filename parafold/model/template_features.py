@@ -48,14 +48,13 @@ def template_pair_features(
 
 
 def _directions(template: Template) -> Float[Array, "residues residues 3"]:
-    positions, alpha = template.positions, template.positions[:, CA]
-    frames = Frames.from_axes(positions[:, C] - alpha, positions[:, N] - alpha, alpha)
+    frames, alpha = Frames.from_backbone(template.positions), template.positions[:, CA]
     local = frames.select(slice(None), None).to_local(alpha[None, :])
     directions = local / jnp.sqrt(jnp.maximum(jnp.square(local).sum(-1, keepdims=True), 1e-12))
     return jnp.where(jnp.eye(len(alpha), dtype=bool)[..., None], template.self_directions[:, None], directions)
 
 
-def _chi_angles(template: Template) -> tuple[Float[Array, "residues 4 2"], Bool[Array, "residues 4"]]:
+def chi_angles(template: Template) -> tuple[Float[Array, "residues 4 2"], Bool[Array, "residues 4"]]:
     residue = jnp.arange(len(template.aatype))[:, None, None]
     atoms = jnp.asarray(CHI_ATOMS)[template.aatype]
     exists = jnp.asarray(CHI_EXISTS)[template.aatype]
@@ -78,7 +77,7 @@ def _monomer_rows(template: Template) -> RowFeatures:
     ones = jnp.ones(len(follows_residue))
     factors = jnp.stack([follows_residue, ones, -ones], axis=1)  # psi is measured on O, half a turn from the next N
     backbone = dihedral(_backbone_quadruples(template.positions)) * factors[..., None]
-    chis, chi_mask = _chi_angles(template)
+    chis, chi_mask = chi_angles(template)
     flipped = jnp.where(jnp.asarray(CHI_IS_SYMMETRIC)[template.aatype][..., None], -chis, chis)
     angles = jnp.concatenate([backbone, chis, backbone, flipped], axis=1).reshape(len(ones), -1)
     mask = jnp.concatenate([atom_masks.all(-1), chi_mask], axis=1)
@@ -87,7 +86,7 @@ def _monomer_rows(template: Template) -> RowFeatures:
 
 def _multimer_rows(template: Template) -> RowFeatures:
     """Type 22, and the sines, cosines and masks of the four chis."""
-    chis, mask = _chi_angles(template)
+    chis, mask = chi_angles(template)
     parts = [jax.nn.one_hot(template.aatype, len(LETTERS)), chis[..., 0] * mask, chis[..., 1] * mask, mask]
     return jnp.concatenate(parts, axis=-1), mask[:, 0]
 

@@ -11,7 +11,7 @@ import numpy as np
 from parafold.presets import Architecture
 
 PREFIX = "alphafold/alphafold_iteration/"
-UNUSED_HEADS = ("distogram_head", "experimentally_resolved_head", "masked_msa_head")
+UNUSED_HEADS = ("experimentally_resolved_head", "masked_msa_head")
 
 Convert = Callable[..., np.ndarray]
 
@@ -234,5 +234,6 @@ def rules(architecture: Architecture) -> Iterator[Rule]:
     yield from _structure(is_multimer, architecture.sizes.point_heads)
     lddt = {"lddt_first": "act_0", "lddt_second": "act_1", "lddt_logits": "logits"}
     yield from _renamed("confidence", "predicted_lddt_head", lddt, {"lddt_norm": "input_layer_norm"})
+    yield from _dense("confidence", "distance_logits", "distogram_head/half_logits")
     if architecture.has_aligned_error:
         yield from _dense("confidence", "error_logits", "predicted_aligned_error_head/logits")
