@@ -8,15 +8,22 @@ from parafold.hardware.devices import choose_device
 
 
 @pytest.fixture(scope="session")
-def shared():
+def require():
+    """Skip unless the condition holds; in CI it must."""
+
+    def require(condition, reason):
+        if not condition:
+            (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+    return require
+
+
+@pytest.fixture(scope="session")
+def shared(require):
     """The folder of reference data that `PARAFOLD_SHARED` names. CI must have it."""
     folder = os.environ.get("PARAFOLD_SHARED")
-    if folder and (Path(folder) / "reference").is_dir():
-        return Path(folder).resolve()
-    reason = "PARAFOLD_SHARED does not name the folder of reference data"
-    if os.environ.get("CI"):
-        pytest.fail(reason)
-    pytest.skip(reason)
+    require(folder and (Path(folder) / "reference").is_dir(), "PARAFOLD_SHARED does not name the reference data")
+    return Path(folder).resolve()
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -1,6 +1,7 @@
 """`parafold workflow`: the Snakemake workflow, from the installed package."""
 
 import json
+from importlib.util import find_spec
 from itertools import pairwise
 from pathlib import Path
 
@@ -29,6 +30,8 @@ def define_flags(flags: absl_flags.FlagValues) -> None:
     absl_flags.DEFINE_string("gpu_partition", None, "Partition or queue for predictions.", flag_values=flags)
     absl_flags.DEFINE_string("account", None, "Account that cluster jobs are charged to.", flag_values=flags)
     absl_flags.DEFINE_string("gpu_type", None, "GPU type to ask the cluster for, such as a100.", flag_values=flags)
+    absl_flags.DEFINE_string("cpu_image", None, "Apptainer image for all but predictions.", flag_values=flags)
+    absl_flags.DEFINE_string("gpu_image", None, "Apptainer image for predictions.", flag_values=flags)
     absl_flags.DEFINE_float("max_memory_gb", 128, "Most memory that a job asks for.", lower_bound=1, flag_values=flags)
     absl_flags.DEFINE_float("max_hours", 24, "Most time that a job asks for.", lower_bound=0.1, flag_values=flags)
     absl_flags.DEFINE_integer("batch_size", 50, "Most targets in one GPU job.", lower_bound=1, flag_values=flags)
@@ -66,5 +69,7 @@ def _with_packaged_profile(before: str, argument: str) -> str:
     prefix = "--profile=" if argument.startswith("--profile=") else ""
     name = argument.removeprefix(prefix)
     if (prefix or before == "--profile") and name in _PROFILES:
+        if name == "slurm" and not find_spec("snakemake_executor_plugin_slurm"):
+            raise UsageError("--profile slurm needs the slurm extra: `pip install snakemake-executor-plugin-slurm`.")
         return prefix + str(_FILES / "profiles" / name)
     return argument

@@ -6,12 +6,13 @@ import shlex
 import signal
 import subprocess
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from parafold.errors import BatchError, InputError, PredictionError
+from parafold.workflow.images import python_command
 
 _ERROR_PREFIX = "parafold: error: "
 _TABLE_ROW = re.compile(r"  (\S.*?)  +[a-z]+  +(.*)")
@@ -24,10 +25,18 @@ class Outcome:
     may_pass: bool = False  # another node or more memory could help
 
 
-def run_parafold(arguments: list[str], names: list[str], log_path: Path, environment: Mapping[str, str]) -> Outcome:
+def run_parafold(
+    arguments: list[str],
+    names: list[str],
+    log_path: Path,
+    environment: Mapping[str, str],
+    image: str = "",
+    reads: Iterable[str] = (),
+) -> Outcome:
     """Output goes to this process's standard error and to the log, unless the log's disk is full."""
-    command = [sys.executable, "-m", "parafold", *arguments]
-    _append(log_path, f"$ parafold {shlex.join(arguments)}\n")
+    gpu = arguments[0] == "predict" and "--device=cpu" not in arguments
+    command = python_command("parafold", arguments, image, gpu, reads)
+    _append(log_path, f"$ {shlex.join(command if image else ['parafold', *arguments])}\n")
     ending: list[str] = []  # the error message, or else the last line
     with subprocess.Popen(
         command,

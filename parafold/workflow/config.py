@@ -35,6 +35,11 @@ class Config:
     def relaxes(self) -> bool:
         return self.flags.models_to_relax != "none"
 
+    def image(self, stage: str) -> str:
+        """The container image in which a stage runs; empty for the workflow's own environment."""
+        path = self.flags.gpu_image if stage == "predict" else self.flags.cpu_image
+        return str(Path(path).expanduser()) if path else ""
+
     def arguments(self, command: str) -> list[str]:
         """The settings that differ from their defaults and that `parafold COMMAND` takes, as its flags."""
         names = sorted(set(command_flags(command)).intersection(self.flags).difference(_SET_PER_JOB))

@@ -47,6 +47,7 @@ class Job:
     limit: Request
     output_dir: str
     arguments: list[str]  # for the CLI
+    image: str = ""
     weights: str = ""
     gpus: list[str] = field(default_factory=list)  # on one machine, the devices that its jobs share out
     retries: int = 0

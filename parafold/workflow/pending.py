@@ -6,7 +6,6 @@ from pathlib import Path
 import numpy as np
 
 from parafold.artifacts.features import FEATURES_FILE
-from parafold.cli.features import check_databases
 from parafold.cli.predict_inputs import features_files, find_sources
 from parafold.cli.screens import is_screen, targets_from
 from parafold.errors import SearchError, UsageError
@@ -14,6 +13,7 @@ from parafold.inputs.reader import holds_sequences
 from parafold.presets import Family, choose_family
 from parafold.protein.target import Target
 from parafold.workflow.config import Config
+from parafold.workflow.preflight import databases_digest
 from parafold.workflow.stamps import digest, file_identity, is_current, predict_key, relax_key
 from parafold.workflow.status import failed_stage
 
@@ -100,7 +100,7 @@ def _kind(target: Target, model_preset: str) -> str:
 
 def _feature_settings(targets: list[Target], config: Config) -> str:
     try:
-        databases = check_databases(targets, config.flags)
+        databases = databases_digest(targets, config)
     except (SearchError, UsageError) as error:
         if not (config.output_dir / targets[0].name / FEATURES_FILE).exists():
             raise

@@ -147,6 +147,7 @@ class Planner:
             limit=resources.cluster_limit(flags),
             output_dir=flags.output_dir,
             arguments=arguments,
+            image=self._config.image(stage),
         )
         self._jobs[stage].append(job)
         return job

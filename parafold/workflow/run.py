@@ -16,13 +16,12 @@ import filelock
 
 from parafold.artifacts.activity import forget_dead_processes
 from parafold.artifacts.failures import clear_failure
-from parafold.cli import predict, relax
+from parafold.artifacts.files import cache_root
+from parafold.cli import predict
 from parafold.cli.common import writable_output_dir
 from parafold.cli.download import weights_cache
-from parafold.cli.main import command_flags
 from parafold.errors import ArtifactError, ParafoldError, UsageError, WeightsError
-from parafold.hardware.gate import inspect_hardware, raise_if_failed
-from parafold.workflow import resources
+from parafold.workflow import preflight, resources
 from parafold.workflow.command import run_parafold
 from parafold.workflow.config import read_config
 from parafold.workflow.gpus import visible_gpus
@@ -126,12 +125,12 @@ class Run(RunOnNode):
                 _check_working_directory()
             writable_output_dir(self._flags)
             self._hold_output_dir()
+            if any(job.image for job in wanted):
+                self._create_shared_folders()
             if any(job.stage == "predict" for job in wanted):
                 self._prepare_prediction()
             if any(job.stage == "relax" for job in wanted):
-                relax_flags = command_flags("relax")
-                relax_flags(["relax", *self._config.arguments("relax")])
-                relax.check_settings(relax_flags)
+                preflight.check_relaxation(self._config)
             self._note_plan()
             gpus = self._gpus if self._workflow.local_exec else []
             retries = self._workflow.execution_settings.retries
@@ -162,9 +161,8 @@ class Run(RunOnNode):
         if not last_jobs or not all(Path(job.marker).exists() for job in last_jobs):
             return None
         arguments = ["report", str(self._output_dir.absolute()), "--cpus=1"]  # this may be a login node
-        return run_parafold(arguments, ["report"], last_jobs[0].log_path.with_name("report.log"), {}).failures.get(
-            "report"
-        )
+        outcome = run_parafold(arguments, ["report"], last_jobs[0].log_path.with_name("report.log"), {})
+        return outcome.failures.get("report")
 
     def _hold_output_dir(self) -> None:
         """The operating system frees this lock however the process ends."""
@@ -176,13 +174,20 @@ class Run(RunOnNode):
         except (OSError, NotImplementedError) as error:
             log.warning("%s cannot be locked (%s). Start no second workflow in it.", self._output_dir, error)
 
+    def _create_shared_folders(self) -> None:
+        """Only a folder that exists can be mounted in an image. The commands report one that cannot be made."""
+        for folder in filter(None, (cache_root(), self._flags.search_cache_dir)):
+            with suppress(OSError):
+                Path(folder).expanduser().mkdir(parents=True, exist_ok=True)
+
     def _prepare_prediction(self) -> None:
         if self._workflow.local_exec:
-            report = inspect_hardware(self._flags.device)  # as `parafold doctor` does
-            raise_if_failed(report)
-            log.info("Predictions will run on the %s.", report.hardware.platform.upper())
-            if report.hardware.gpus and not self._flags.unified_memory:
-                warn_of_large_targets(self._pending, report.hardware.gpus[0].total_bytes)
+            platform, gpu_bytes = preflight.check_hardware(self._config)
+            log.info("Predictions will run on the %s.", platform.upper())
+            if not self._flags.unified_memory:
+                warn_of_large_targets(self._pending, gpu_bytes)
+        else:
+            preflight.check_version(self._config)
         settings = predict.read_settings(self._flags)  # downloads the official weights if they are wanted
         for family in {work.family for work in self._pending if work.family}:
             settings.checkpoints(family)

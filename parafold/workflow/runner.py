@@ -48,7 +48,9 @@ class Runner:
             return Outcome({})
         self._clean(items)
         keys = {item.name: self._key(item) for item in items}
-        outcome = run_parafold(self._command(items), list(keys), self._job.log_path, environment)
+        alignments = [item.target["alignment"] for item in items if item.target and "alignment" in item.target]
+        job = self._job
+        outcome = run_parafold(self._command(items), list(keys), job.log_path, environment, job.image, alignments)
         if not outcome.unclear or len(items) == 1:
             self._record(items, keys, outcome.failures)
             return outcome

@@ -48,10 +48,10 @@ def file_identity(path: Path) -> tuple[int, int, int] | None:
 
 
 def predict_settings(arguments: list[str], weights: str) -> str:
-    """Changes with a flag, and with any checkpoint in a folder of weights. The package's own go by its version."""
-    folder = Path(weights)
-    files = sorted([*folder.glob("*.npz"), *folder.glob("params/*.npz")])
-    return digest(arguments, [(path.name, file_identity(path)) for path in files] or [weights, parafold.__version__])
+    """Changes with a flag, and with any file of weights. The package's own go by its version."""
+    path = Path(weights)
+    files = [path] if path.is_file() else sorted([*path.glob("*.npz"), *path.glob("params/*.npz")])
+    return digest(arguments, [(file.name, file_identity(file)) for file in files] or [weights, parafold.__version__])
 
 
 def predict_key(settings: str, features: Path) -> str:

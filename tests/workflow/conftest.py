@@ -1,7 +1,9 @@
 import contextlib
 import io
+import json
 import os
 import shutil
+import sys
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -25,17 +27,6 @@ def in_empty_folder(tmp_path, monkeypatch):
 @pytest.fixture
 def repository():
     return REPOSITORY
-
-
-@pytest.fixture
-def require():
-    """Skip unless the condition holds; in CI it must."""
-
-    def require(condition, reason):
-        if not condition:
-            (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
-
-    return require
 
 
 class Killed(BaseException):
@@ -106,7 +97,7 @@ class Harness:
                 if not is_stopped and runner.main(job.marker, str(attempt), "1") == 0:
                     break
 
-    def _run_parafold(self, arguments, names, log_path, environment):
+    def _run_parafold(self, arguments, names, log_path, *where):
         self.commands.append(("search" if any("--search_only" in a for a in arguments) else arguments[0], names))
         with contextlib.redirect_stderr(io.StringIO()) as output:
             try:
@@ -137,3 +128,35 @@ class Harness:
 @pytest.fixture
 def harness(in_empty_folder, monkeypatch):
     return Harness(monkeypatch)
+
+
+class Apptainer:
+    """A stand-in on the PATH, with the images cpu.sif and gpu.sif. It notes each `exec`, and runs the command here."""
+
+    def __init__(self, monkeypatch):
+        self._log, self.program = Path("apptainer.log").absolute(), Path("engine/apptainer").absolute()
+        self.program.parent.mkdir()
+        self.program.write_text(
+            f"#!{sys.executable}\n"
+            "import json, os, sys\n"
+            f"print(json.dumps(sys.argv[1:]), file=open({str(self._log)!r}, 'a'), flush=True)\n"
+            "os.execvp('env', sys.argv[sys.argv.index('env'):])\n"
+        )
+        self.program.chmod(0o755)
+        for name in ("cpu.sif", "gpu.sif"):
+            Path(name).touch()
+        monkeypatch.setenv("PATH", f"{self.program.parent}:{Path(sys.executable).parent}:{os.environ['PATH']}")
+
+    def calls(self, module):
+        return [
+            SimpleNamespace(
+                image=Path(words[words.index("env") - 1]).name, gpu="--nv" in words, arguments=words[start + 2 :]
+            )
+            for words in map(json.loads, self._log.read_text().splitlines())
+            if words[(start := words.index("-m")) + 1] == module
+        ]
+
+
+@pytest.fixture
+def apptainer(in_empty_folder, monkeypatch):
+    return Apptainer(monkeypatch)

@@ -8,7 +8,7 @@ from parafold.errors import HardwareError
 from parafold.hardware.report import Gpu, Hardware
 from parafold.memory import bucket_length
 from parafold.protein.alphabet import RESIDUES
-from parafold.workflow import gpus, run
+from parafold.workflow import gpus, preflight, run
 from parafold.workflow.gpus import claim_gpu
 from parafold.workflow.jobs import MAX_TRIES, read_job
 from parafold.workflow.resources import for_attempt
@@ -84,7 +84,7 @@ def test_gpus_keep_the_names_that_the_environment_gives_them(monkeypatch):
 def two_gpus(monkeypatch):
     monkeypatch.setattr(run, "visible_gpus", lambda device: ["GPU-a", "GPU-b"])
     report = SimpleNamespace(checks=(), hardware=Hardware("gpu", (Gpu("T4", total_bytes=16 * 2**30),) * 2))
-    monkeypatch.setattr(run, "inspect_hardware", lambda device: report)
+    monkeypatch.setattr(preflight, "inspect_hardware", lambda device: report)
 
 
 def test_one_machine_runs_a_job_per_gpu_each_on_its_own(harness, two_gpus):
@@ -123,7 +123,7 @@ def test_the_hardware_gate_precedes_any_search_on_one_machine_only(harness, monk
     def refuse(device):
         raise HardwareError(f"No {device}.")
 
-    monkeypatch.setattr(run, "inspect_hardware", refuse)
+    monkeypatch.setattr(preflight, "inspect_hardware", refuse)
     harness.write(a=protein(30))
     assert harness.run(local=True, device="gpu") == HardwareError.exit_code
     assert "No gpu." in capsys.readouterr().err

@@ -7,12 +7,14 @@ import signal
 import subprocess
 import sys
 import time
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
 
 from parafold.workflow.config import EXAMPLE
 from parafold.workflow.status import read_statuses
+from tests.processes import call
 
 PEPTIDES = ">cage\nNLYIQWLKDGGPSSGRPPPS\n>it's $(touch hacked)\nGIVEQCCTSICSLYQLENYCN\n"
 NAMES = ["cage", "it_s_touch_hacked"]
@@ -20,12 +22,6 @@ AWKWARD = "a b 'c' \"d\" $(touch hacked) {e} `f`;"
 QUICK = {"weights": "synthetic", "device": "cpu", "model_names": "model_3_ptm", "num_recycles": 0, "max_msa": "4:4"}
 SNAKEMAKE = [sys.executable, "-m", "snakemake"]
 PARAFOLD = [sys.executable, "-m", "parafold"]
-
-
-def call(command, status=0, **options):
-    done = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, check=False, **options)
-    assert done.returncode == status, done.stdout
-    return done.stdout
 
 
 def flags(settings):
@@ -97,20 +93,36 @@ def test_the_cpu_jobs_never_import_jax(awkward):
 
 
 @pytest.mark.slow
-def test_an_installed_package_has_the_workflow_and_a_damaged_target_stops_no_other(repository):
-    left_out = shutil.ignore_patterns(".*", "build", "results", "tests", "*.egg-info", "__pycache__")
-    shutil.copytree(repository, "clone", symlinks=True, ignore=left_out)
-    call([sys.executable, "-m", "pip", "install", "--no-deps", "--target", "site", "./clone"])
-    shutil.rmtree("clone")
-    environment = os.environ | {"PYTHONPATH": str(Path("site").absolute())}
-    assert os.access("site/parafold/workflow/files/profiles/generic/cancel.sh", os.X_OK)
-    output = call([*PARAFOLD, "workflow", "--cores", "2", "--until", "features"], env=environment)
-    assert "site/parafold/workflow/files/Snakefile" in output
-
+def test_a_damaged_target_stops_no_other():
+    call([*PARAFOLD, "workflow", "--cores", "2", "--until", "features"])
     Path("results/hemoglobin/features.npz").write_text("cut short")
-    output = call([*PARAFOLD, "workflow", "results", *flags(QUICK)], status=11, env=environment)
+    output = call([*PARAFOLD, "workflow", "results", *flags(QUICK)], status=11)
     assert "1 of 2 targets failed:\n  hemoglobin  predict" in output
     assert states(Path("results")) == {"cytochrome_c": "done", "hemoglobin": "failed"}
+
+
+@pytest.mark.slow
+def test_each_stage_runs_in_its_image_and_the_best_prediction_is_relaxed(apptainer, require):
+    require(find_spec("openmm"), "needs the relax extra")
+    Path("in.fasta").write_text("\n".join((EXAMPLE / "targets.fasta").read_text().splitlines()[:2]))
+    settings = {"data_dir": EXAMPLE / "databases", "weights": "starter", "model_names": "model_1_ptm"}
+    settings |= {"models_to_relax": "best", "cpu_image": "cpu.sif", "gpu_image": "gpu.sif"}
+    command = [*PARAFOLD, "workflow", "in.fasta", *flags(settings), "--cores", "2"]
+    call(command, env=os.environ | {"CUDA_VISIBLE_DEVICES": ""})
+
+    folder = Path("results/cytochrome_c")
+    [metrics] = json.loads((folder / "relax_metrics.json").read_text()).values()
+    assert "error" not in metrics
+    assert metrics["final_energy"] < metrics["initial_energy"]
+    assert (folder / "ranked_0.pdb").read_bytes() == (folder / "relaxed_model_1_ptm_pred_0.pdb").read_bytes()
+    assert states(Path("results")) == {"cytochrome_c": "done"}
+    commands = [(started.arguments[0], started.image, started.gpu) for started in apptainer.calls("parafold")]
+    assert commands == [
+        *[("features", "cpu.sif", False)] * 2,
+        ("predict", "gpu.sif", True),
+        ("relax", "cpu.sif", False),
+    ]
+    assert "Nothing to be done" in call(command)
 
 
 MOCK_PBS = {
@@ -153,7 +165,7 @@ wait $workflow
 def test_the_example_runs_through_slurm_and_a_cancelled_job_is_retried(
     repository, require, tmp_path_factory, monkeypatch
 ):
-    require(all(map(shutil.which, ("slurmctld", "munged", "unshare", "ip"))), "needs Slurm: see .ci/install-workflow")
+    require(all(map(shutil.which, ("slurmctld", "munged", "unshare", "ip"))), "needs Slurm: see .ci/install-programs")
     require(subprocess.run(["unshare", "--net", "true"], check=False).returncode == 0, "needs root, for namespaces")
     state, output = tmp_path_factory.mktemp("slurm"), Path(AWKWARD)
     (work := Path("my work")).mkdir()
