@@ -65,3 +65,9 @@ class BatchError(ParafoldError):
     """Some targets of a batch failed. The others were finished."""
 
     exit_code = 11
+
+
+class ValidationError(ParafoldError):
+    """Proteins of known structure were predicted wrongly."""
+
+    exit_code = 12

@@ -1,0 +1,1 @@
+"""The bundled proteins of known structure, and the verdict on their predictions."""
