@@ -1,6 +1,5 @@
 """AlphaFold's `features.pkl`, written for the tools that expect it."""
 
-import pickle
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,7 +8,7 @@ import numpy as np
 from jaxtyping import Float32
 
 from parafold.artifacts.features import Features
-from parafold.artifacts.files import atomic_output
+from parafold.artifacts.portable_pickle import write_pickle
 from parafold.protein.alphabet import GAP, TO_HHBLITS, UNKNOWN, decode
 from parafold.protein.atoms import ATOM_COUNT, ATOM_MASK
 
@@ -29,8 +28,7 @@ class ChainDetails:
 
 def write_alphafold_features(path: Path, features: Features, name: str, details: Sequence[ChainDetails]) -> None:
     arrays = _monomer(features, name, details[0]) if features.family == "monomer" else _multimer(features, details)
-    with atomic_output(path) as stream:
-        pickle.dump(arrays, stream, protocol=4)
+    write_pickle(path, arrays)
 
 
 def _texts(texts: Iterable[str]) -> np.ndarray:

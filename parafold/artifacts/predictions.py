@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from jaxtyping import Float
 
+from parafold.artifacts.extras import remove_extras
 from parafold.artifacts.files import read_json, remove, write_bytes, write_json, write_text
 from parafold.artifacts.relaxed import remove_relaxed
 from parafold.errors import ArtifactError
@@ -98,6 +99,7 @@ def prediction_names(folder: Path) -> list[str]:
 
 def remove_prediction(folder: Path, name: str) -> None:
     remove(*(folder / f"{kind}_{name}.json" for kind in ("scores", "confidence", "pae")))
+    remove_extras(folder, name)
     remove_relaxed(folder, name)
     remove(*(folder / f"unrelaxed_{name}.{suffix}" for suffix in STRUCTURE_SUFFIXES))
 

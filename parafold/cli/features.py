@@ -9,9 +9,12 @@ from urllib.parse import urlsplit
 from absl import flags as absl_flags
 
 from parafold.artifacts.failures import Failure
+from parafold.artifacts.features import FEATURES_FILE, read_features
 from parafold.cli.common import Batch, define_target_flags, failure_table, writable_output_dir
+from parafold.cli.earlier_features import foreign_features, unchecked_features
 from parafold.cli.screens import define_screen_flags, targets_from
-from parafold.errors import BatchError, ParafoldError, UsageError
+from parafold.errors import BatchError, ParafoldError, SearchError, UsageError
+from parafold.inference.jobs import Source
 from parafold.presets import Family, choose_family
 from parafold.protein.target import Target
 from parafold.search.databases import LAYOUTS
@@ -115,24 +118,43 @@ def run(arguments: list[str], flags: absl_flags.FlagValues) -> None:
     batch.finish()
 
 
-def build_features(targets: list[Target], flags: absl_flags.FlagValues, batch: Batch) -> None:
-    """Write OUTPUT_DIR/TARGET/features.npz for each target, and leave one that is up to date alone."""
+def build_features(
+    targets: list[Target], flags: absl_flags.FlagValues, batch: Batch, use_precomputed: bool = False
+) -> list[Source]:
+    """Write OUTPUT_DIR/TARGET/features.npz unless it is up to date, and return the targets that have features."""
     from parafold.search.plan import Planner
     from parafold.search.stage import Stage
 
     planner = Planner(read_settings(flags), batch.output_dir)
-    plans, refusals = [], {}
+    plans, kept = [], []
+    refusals: dict[str, ParafoldError] = {}
     for target in targets:
+        folder = batch.output_dir / target.name
         try:
-            plans.append(planner.plan(target, choose_family(flags.model_preset, len(target.chains))))
+            family = choose_family(flags.model_preset, len(target.chains))
+            if use_precomputed and (source := foreign_features(target, family, folder)):
+                kept.append(source)
+            else:
+                plans.append(planner.plan(target, family))
+        except SearchError as error:
+            if use_precomputed and (source := unchecked_features(target, family, folder, error)):
+                kept.append(source)
+            else:
+                refusals[target.name] = error
         except ParafoldError as error:
             refusals[target.name] = error
-    if len(refusals) > 1 and not plans and len(set(map(str, refusals.values()))) == 1:
+    if len(refusals) == len(targets) > 1 and len(set(map(str, refusals.values()))) == 1:
         raise refusals[targets[0].name]  # one cause, such as a missing database, is said once
-    for name, refusal in refusals.items():
-        with batch.attempt(name, _STAGE):
-            raise refusal
+    for name in (*refusals, *(source.name for source in kept)):
+        with batch.attempt(name, _STAGE):  # an attempt that passes clears an earlier run's failure
+            if name in refusals:
+                raise refusals[name]
     Stage(planner).write_features(plans, batch.output_dir, lambda name: batch.attempt(name, _STAGE))
+    return kept + [
+        Source(target.name, target.length, partial(read_features, batch.output_dir / target.name / FEATURES_FILE))
+        for target in (plan.target for plan in plans)
+        if not batch.has_failed(target.name)
+    ]
 
 
 def check_databases(targets: list[Target], flags: absl_flags.FlagValues) -> str:

@@ -26,6 +26,8 @@ COMMANDS = {
     "status": "Show which targets of an output folder are done, running, waiting and failed",
     "download": "Fetch the official weights or databases",
     "doctor": "Check the GPU, its toolchain and the rest of the installation",
+    "validate": "Predict proteins of known structure, and check the weights against them",
+    "train": "Train the starter model on experimental structures",
     "build-kernels": "Compile the CUDA kernels ahead of time",
 }
 _HELP_FLAGS = {"-h", "--help", "--helpfull", "--helpshort"}
@@ -58,7 +60,7 @@ def _command_help(name: str) -> str:
     for flag in (flags[flag_name] for flag_name in flags):
         default = f" Default: {flag.default_as_str}." if flag.default not in (None, []) else ""
         lines += [f"  --{flag.name}", absl_flags.text_wrap(flag.help + default, 100, " " * 6)]
-    return "\n".join(lines)
+    return "\n".join([*lines, "", getattr(load_command(name), "EPILOGUE", "")]).rstrip()
 
 
 def _dispatch(argv: Sequence[str]) -> None:
@@ -72,13 +74,15 @@ def _dispatch(argv: Sequence[str]) -> None:
     elif _HELP_FLAGS.intersection(rest):
         print(_command_help(name))
     else:
-        flags = command_flags(name)
-        passes_on = getattr(load_command(name), "PASSES_ON_UNKNOWN_FLAGS", False)
+        command, flags = load_command(name), command_flags(name)
+        passes_on = getattr(command, "PASSES_ON_UNKNOWN_FLAGS", False)
+        if hasattr(command, "rewrite_arguments"):
+            rest = command.rewrite_arguments(rest, flags)
         try:
             arguments = flags([name, *rest], known_only=passes_on)[1:]
         except absl_flags.Error as error:
             raise UsageError(f"{str(error).rstrip('.?')}. See `parafold {name} --help`.") from error
-        load_command(name).run(arguments, flags)
+        command.run(arguments, flags)
 
 
 def run_command(argv: Sequence[str]) -> int:
@@ -101,11 +105,11 @@ def run_command(argv: Sequence[str]) -> int:
     return 0
 
 
-def main() -> NoReturn:
+def main(argv: Sequence[str] | None = None) -> NoReturn:
     # Libraries may configure the root logger, which would print every line a second time.
     logging.getLogger("parafold").propagate = False
     try:
-        status = run_command(sys.argv[1:])
+        status = run_command(sys.argv[1:] if argv is None else argv)
         sys.stdout.flush()
     except BrokenPipeError:  # the reader, such as `head`, has seen enough
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

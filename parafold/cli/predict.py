@@ -4,10 +4,13 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from typing import get_args
 
 from absl import flags as absl_flags
 
+from parafold.artifacts.extras import Extra
 from parafold.artifacts.predictions import RECORD_FILE
+from parafold.artifacts.ranking import Metric
 from parafold.cli import relax
 from parafold.cli.common import Batch, define_target_flags, input_paths, writable_output_dir
 from parafold.cli.download import cached_weights, define_weights_url_flag
@@ -20,11 +23,17 @@ from parafold.inference.jobs import Settings, Source
 from parafold.kernels.plan import BACKENDS
 from parafold.presets import check_model_names
 from parafold.progress import target_progress
-from parafold.weights.sources import SYNTHETIC, WeightsFolder, open_weights
+from parafold.weights.sources import STARTER_NAME, SYNTHETIC, WeightsFolder, open_weights
 
-USAGE = "parafold predict INPUT... --output_dir DIR [--weights DIR|synthetic] [--FLAG ...]"
-_MAX_SEED = (1 << 63) - 1
+USAGE = "parafold predict INPUT... --output_dir DIR [--weights DIR|starter] [--FLAG ...]"
+MAX_SEED = (1 << 63) - 1
 _LENGTH_OF_OVERHEAD = 200  # residues; for the time left, a shorter target counts as this long
+_EXTRAS: dict[str, tuple[Extra, str]] = {
+    "save_recycles": ("recycles", "Also write the structure and the scores of every pass."),
+    "save_embeddings": ("embeddings", "Also write the single and the pair representation."),
+    "save_distogram": ("distogram", "Also write the logits of the predicted distances."),
+    "write_result_pkl": ("result", "Also write AlphaFold's result_NAME.pkl."),
+}
 
 
 def define_stage_flags(flags: absl_flags.FlagValues) -> None:
@@ -34,11 +43,15 @@ def define_stage_flags(flags: absl_flags.FlagValues) -> None:
     def integer(name: str, default: int | None, description: str, least: int, most: int | None = None) -> None:
         absl_flags.DEFINE_integer(name, default, description, least, most, flag_values=flags)
 
+    def switch(name: str, description: str) -> None:
+        absl_flags.DEFINE_bool(name, False, description, flag_values=flags)
+
     absl_flags.DEFINE_string(
         "weights",
         None,
-        f"Folder of DeepMind's parameter files, or `{SYNTHETIC}` for a small untrained network that only tests the "
-        "installation. Without it, the official weights are taken from the cache, and downloaded if it is empty.",
+        f"Folder of DeepMind's parameter files; `{STARTER_NAME}`, a small bundled model that refines a template, or a "
+        f"file from `parafold train`; or `{SYNTHETIC}`, untrained, to test the installation. Without it, the official "
+        "weights are taken from the cache, and downloaded if it is empty.",
         flag_values=flags,
     )
     define_weights_url_flag(flags)
@@ -61,8 +74,18 @@ def define_stage_flags(flags: absl_flags.FlagValues) -> None:
     choice("precision", ["auto", "fp32", "bf16"], "Of the trunk. auto is bf16 on a GPU that has it, otherwise fp32.")
     choice("device", DEVICES, "auto is the GPU if one is present or allocated, otherwise the CPU.")
     choice("kernels", ["auto", *BACKENDS], "auto takes the fastest that work. A named backend fails if it does not.")
-    integer("random_seed", 0, "Prediction i of each model uses this seed plus i.", 0, _MAX_SEED)
+    integer("random_seed", 0, "Prediction i of each model uses this seed plus i.", 0, MAX_SEED)
     integer("num_seeds", 1, "Predictions per model.", 1)
+    switch("use_dropout", "Apply dropout as in training, so that seeds give more varied structures.")
+    choice("rank", get_args(Metric), "multimer is 0.8 ipTM + 0.2 pTM. auto is that for multimers, otherwise plddt.")
+    absl_flags.DEFINE_float(
+        "stop_at_score",
+        None,
+        "Skip a target's further predictions once one reaches this score by --rank. 85 and 0.85 mean the same.",
+        0,
+        100,
+        flag_values=flags,
+    )
     absl_flags.DEFINE_float(
         "screen_threshold",
         None,
@@ -70,9 +93,10 @@ def define_stage_flags(flags: absl_flags.FlagValues) -> None:
         "0 to 1 for multimers, and a mean pLDDT for monomers.",
         flag_values=flags,
     )
-    absl_flags.DEFINE_bool(
-        "unified_memory", False, "Let the GPU spill to the job's host memory. Much slower.", flag_values=flags
-    )
+    switch("unified_memory", "Let the GPU spill to the job's host memory. Much slower.")
+    for name, (_, description) in _EXTRAS.items():
+        switch(name, description)
+    switch("benchmark", "Run each prediction twice, and add the second time, free of compilation, to timings.json.")
 
 
 def define_flags(flags: absl_flags.FlagValues) -> None:
@@ -107,8 +131,13 @@ def read_settings(flags: absl_flags.FlagValues) -> Settings:
         kernels=flags.kernels,
         random_seed=flags.random_seed,
         num_seeds=flags.num_seeds,
+        use_dropout=flags.use_dropout,
+        rank=flags.rank,
+        stop_at_score=_as_share(flags.stop_at_score),
         screen_threshold=flags.screen_threshold,
         unified_memory=flags.unified_memory,
+        extras=frozenset(extra for name, (extra, _) in _EXTRAS.items() if flags[name].value),
+        benchmark=flags.benchmark,
     )
 
 
@@ -144,6 +173,10 @@ def run(arguments: list[str], flags: absl_flags.FlagValues) -> None:
     batch = Batch(writable_output_dir(flags))
     predict_sources(sources, read_settings(flags), batch)
     relax_and_finish(sources, flags, batch)
+
+
+def _as_share(score: float | None) -> float | None:
+    return score / 100 if score is not None and score > 1 else score
 
 
 def _parse_max_msa(text: str | None) -> tuple[int, int] | None:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from parafold.artifacts.alphafold_pickle import read_alphafold_features
 from parafold.artifacts.features import FEATURES_FILE, read_features, read_size
+from parafold.cli.earlier_features import PICKLE_NAMES
 from parafold.errors import ArtifactError, InputError
 from parafold.features import features_without_search
 from parafold.inference.jobs import Source
@@ -19,7 +20,7 @@ from parafold.protein.target import Target
 log = logging.getLogger(__name__)
 
 _FEATURES_NAME = re.compile(r"(?P<stem>.+?)\.(npz|(pkl|pickle)(\.(xz|gz|bz2))?)", re.IGNORECASE)
-_IN_TARGET_FOLDER = (FEATURES_FILE, "features.pkl", "features.pkl.xz", "features.pkl.gz")  # by preference
+_IN_TARGET_FOLDER = (FEATURES_FILE, *PICKLE_NAMES)  # by preference
 
 
 def find_sources(paths: Sequence[Path], model_preset: str) -> list[Source]:

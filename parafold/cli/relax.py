@@ -3,13 +3,14 @@
 import logging
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from absl import flags as absl_flags
 
-from parafold.artifacts.ranking import RANKING_FILE
+from parafold.artifacts.ranking import ranked_folders
 from parafold.cli.common import input_paths, writable_output_dir
-from parafold.errors import ArtifactError, BatchError, InputError, PredictionError, UsageError
+from parafold.errors import ArtifactError, BatchError, PredictionError, UsageError
 from parafold.progress import target_progress
 from parafold.protein.structure_files import read_model
 from parafold.protein.text_files import uncompressed_name
@@ -46,6 +47,12 @@ def check_settings(flags: absl_flags.FlagValues) -> None:
         require_openmm(_settings(flags))
 
 
+def check_installed(flags: absl_flags.FlagValues) -> None:
+    """Like `check_settings`, but it tries no GPU."""
+    if flags.models_to_relax != "none":
+        require_openmm(replace(_settings(flags), use_gpu=False))
+
+
 def relax_targets(folders: Sequence[Path], flags: absl_flags.FlagValues) -> None:
     if flags.models_to_relax == "none":
         return
@@ -65,7 +72,7 @@ def relax_targets(folders: Sequence[Path], flags: absl_flags.FlagValues) -> None
 
 def run(arguments: list[str], flags: absl_flags.FlagValues) -> None:
     paths = input_paths(arguments)
-    folders = [target for path in paths if path.is_dir() for target in _ranked_targets(path)]
+    folders = [target for path in paths if path.is_dir() for target in ranked_folders(path)]
     files = [path for path in paths if not path.is_dir()]
     if flags.output_dir and folders:
         raise UsageError("--output_dir is for single files. A target is relaxed in its own folder.")
@@ -78,13 +85,6 @@ def run(arguments: list[str], flags: absl_flags.FlagValues) -> None:
 def _settings(flags: absl_flags.FlagValues) -> Settings:
     cpus = flags.cpus if "cpus" in flags else None  # `predict` has no such flag
     return Settings(flags.relax_max_iterations, flags.relax_max_seconds, flags.use_gpu_relax, cpus)
-
-
-def _ranked_targets(folder: Path) -> list[Path]:
-    rankings = [*folder.glob(RANKING_FILE)] or sorted(folder.glob(f"*/{RANKING_FILE}"))
-    if not rankings:
-        raise InputError(f"{folder} holds no ranked predictions: neither it nor a folder in it has {RANKING_FILE}.")
-    return [ranking.parent.resolve() for ranking in rankings]
 
 
 def _relax_files(files: Sequence[Path], flags: absl_flags.FlagValues) -> None:

@@ -1,4 +1,4 @@
 """Runs the network on features: padding, compilation, recycling, retries and saving.
 
-`jobs`, `results` and `environment` do not import JAX, so that finished work is skipped before anything is loaded.
+`batch` and what it imports at the top need no JAX, so that finished work is skipped before anything is loaded.
 """

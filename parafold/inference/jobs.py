@@ -1,20 +1,25 @@
 """What a run asks for: its settings, and the predictions that they mean for each target."""
 
 import hashlib
+import secrets
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
+from itertools import takewhile
 from pathlib import Path
 
+from parafold.artifacts.extras import Extra, extras_among
 from parafold.artifacts.features import Features
-from parafold.artifacts.predictions import Scores, read_scores
+from parafold.artifacts.predictions import Scores, prediction_names, read_scores
+from parafold.artifacts.ranking import Metric, Scored, resolve, score_by
 from parafold.errors import UsageError
 from parafold.presets import TEMPLATE_SLOTS, Checkpoint, Family, choose_checkpoints
 from parafold.weights.sources import WeightsSource
 
 # Wraps work on the named target, and keeps a failure from reaching the other targets.
 Attempt = Callable[[str], AbstractContextManager[None]]
+BENCHMARK_TIMING = "predict_benchmark"
 
 
 @dataclass(frozen=True)
@@ -31,10 +36,15 @@ class Settings:
     precision: str = "auto"
     device: str = "auto"
     kernels: str = "auto"
-    random_seed: int = 0
+    use_dropout: bool = False
+    random_seed: int | None = 0  # None draws one for each target
     num_seeds: int = 1
+    rank: Metric = "auto"
+    stop_at_score: float | None = None  # from 0 to 1, also for pLDDT
     screen_threshold: float | None = None
     unified_memory: bool = False
+    extras: frozenset[Extra] = frozenset()
+    benchmark: bool = False
 
     def checkpoints(self, family: Family) -> list[Checkpoint]:
         """The checkpoints for a target of `family`, with these settings in place of their defaults."""
@@ -52,6 +62,10 @@ class Settings:
                     f"--max_msa needs more than {TEMPLATE_SLOTS} clusters for {checkpoint.name}, "
                     "which keeps that many for templates."
                 )
+            if self.rank == "ptm" and not checkpoint.architecture.has_aligned_error:
+                raise UsageError(f"--rank ptm needs a pTM, and {checkpoint.name} has none. Use the _ptm models.")
+            if self.rank in ("iptm", "multimer") and family != "multimer":
+                raise UsageError(f"--rank {self.rank} needs an ipTM, and only multimer models have one.")
             checkpoints.append(checkpoint)
         return checkpoints
 
@@ -65,6 +79,7 @@ class Job:
     seed: int
     weights_checksum: str
     fingerprint: str
+    extras: frozenset[Extra] = frozenset()  # they change no result, so the fingerprint leaves them out
 
     def stream(self, recycle: int, ensemble: int) -> tuple[int, ...]:
         """The 32-bit words that name a pass's random stream. Nothing else in the batch enters them."""
@@ -88,40 +103,59 @@ class Work:
     features: Features
     jobs: list[Job]
     finished: dict[str, Scores]
-    screen_threshold: float | None
+    settings: Settings
 
     @property
     def name(self) -> str:
         return self.folder.name
 
-    def is_wanted(self, job: Job, confidences: dict[str, float]) -> bool:
-        """In a screen, the other checkpoints run only where the first one reached the threshold."""
-        first = [other.name for other in self.jobs if other.checkpoint == self.jobs[0].checkpoint]
-        if self.screen_threshold is None or job.name in first:
+    def is_wanted(self, job: Job, results: Mapping[str, Scored]) -> bool:
+        """Whether the results of the jobs before this one leave it to be run."""
+        if self.settings.stop_at_score is not None:
+            earlier = (other.name for other in takewhile(lambda other: other is not job, self.jobs))
+            if any(self._share(results[name]) >= self.settings.stop_at_score for name in earlier if name in results):
+                return False
+        # In a screen, the other checkpoints run only where the first one reached the threshold.
+        first = [other.name for other in self.jobs if other.checkpoint.name == self.jobs[0].checkpoint.name]
+        if (threshold := self.settings.screen_threshold) is None or job.name in first:
             return True
-        return any(confidences[name] >= self.screen_threshold for name in first if name in confidences)
-
-    @property
-    def confidences(self) -> dict[str, float]:
-        return {name: scores.ranking_confidence for name, scores in self.finished.items()}
+        return any(results[name].ranking_confidence >= threshold for name in first if name in results)
 
     @property
     def is_predicted(self) -> bool:
-        return all(job.name in self.finished for job in self.jobs if self.is_wanted(job, self.confidences))
+        return all(job.name in self.finished for job in self.jobs if self.is_wanted(job, self.finished))
+
+    def _share(self, scores: Scored) -> float:
+        """The score that is ranked by, from 0 to 1."""
+        metric = resolve(self.settings.rank, scores)
+        return score_by(metric, scores) / (100 if metric == "plddt" else 1)
 
 
 def plan_work(folder: Path, features: Features, settings: Settings) -> Work:
     shared = (features.digest(), settings.msa_sampling, settings.precision, settings.device, settings.kernels)
-    jobs = []
-    for checkpoint in settings.checkpoints(features.family):
+    checkpoints = settings.checkpoints(features.family)
+    first_seed = _drawn_seed(folder) if settings.random_seed is None else settings.random_seed
+    jobs, finished = [], {}
+    for checkpoint in checkpoints:
         checksum = settings.weights.checksum(checkpoint)
         # Spelled out, so that a field added to Checkpoint does not make every stored result stale.
         own = (checkpoint.name, checksum, checkpoint.max_clusters, checkpoint.max_extra, checkpoint.recycles)
         for index in range(settings.num_seeds):
-            seed = settings.random_seed + index
+            name, seed = f"{checkpoint.name}_pred_{index}", first_seed + index
             described = repr((*shared, *own, checkpoint.early_stop_tolerance, checkpoint.ensembles, seed))
-            fingerprint = hashlib.sha256(described.encode()).hexdigest()
-            jobs.append(Job(f"{checkpoint.name}_pred_{index}", checkpoint, seed, checksum, fingerprint))
-    stored = ((job, read_scores(folder, job.name)) for job in jobs)
-    finished = {job.name: scores for job, scores in stored if scores and scores.fingerprint == job.fingerprint}
-    return Work(folder, features, jobs, finished, settings.screen_threshold)
+            fingerprint = hashlib.sha256((described + " dropout" * settings.use_dropout).encode()).hexdigest()
+            saved: frozenset[Extra] = frozenset()
+            if (scores := read_scores(folder, name)) and scores.fingerprint == fingerprint:
+                saved = extras_among(scores.files, name)
+                if saved >= settings.extras and (BENCHMARK_TIMING in scores.timings or not settings.benchmark):
+                    finished[name] = scores
+            jobs.append(Job(name, checkpoint, seed, checksum, fingerprint, settings.extras | saved))
+    return Work(folder, features, jobs, finished, settings)
+
+
+def _drawn_seed(folder: Path) -> int:
+    """A random one, unless the target has predictions: a run that is resumed must not start over."""
+    for name in prediction_names(folder):
+        if name.endswith("_pred_0") and (scores := read_scores(folder, name)):
+            return scores.record["seed"]
+    return secrets.randbelow(1 << 31)

@@ -10,10 +10,12 @@ from contextlib import closing
 from typing import Any
 
 from parafold.artifacts.predictions import Scores
+from parafold.artifacts.ranking import Scored
 from parafold.errors import KernelError, ParafoldError, PredictionError, WeightsError
 from parafold.inference.jobs import Attempt, Job, Work
+from parafold.inference.prediction import Prediction
 from parafold.inference.predictor import OutOfMemoryError, Predictor, Subject
-from parafold.inference.results import Prediction, rank_target, save_prediction
+from parafold.inference.results import rank_target, save_prediction
 from parafold.inference.session import Session
 
 log = logging.getLogger(__name__)
@@ -97,13 +99,14 @@ def _predict_target(
     predictor: Predictor, work: Work, subject: Subject, writer: ThreadPoolExecutor
 ) -> tuple[list[Future[Scores]], dict[str, ParafoldError]]:
     """A prediction that fails does not stop the target's others."""
-    features, confidences = work.features, work.confidences
+    features = work.features
+    results: dict[str, Scored] = dict(work.finished)
     sizes = (features.length, len(features.msa), len(subject.inputs.templates))
     log.info("%s: predicting %d residues from %d MSA rows and %d templates.", work.name, *sizes)
     saved: list[Future[Scores]] = []
     failures: dict[str, ParafoldError] = {}
     for job in work.jobs:
-        if job.name in work.finished or not work.is_wanted(job, confidences):
+        if job.name in work.finished or not work.is_wanted(job, results):
             continue
         try:
             prediction = predictor.predict(subject, job)
@@ -112,7 +115,7 @@ def _predict_target(
             if isinstance(error, OutOfMemoryError):
                 break
         else:
-            confidences[job.name] = prediction.ranking_confidence
+            results[job.name] = prediction.scores
             _log_prediction(work, job, prediction)
             saved.append(writer.submit(save_prediction, work, job, prediction))
     return saved, failures

@@ -17,14 +17,15 @@ from parafold.inference.compile_cache import CompileCache
 from parafold.inference.executables import Executables
 from parafold.inference.jobs import Job
 from parafold.inference.padding import choose_sampling, pad_features
-from parafold.inference.recycling import Outcome, recycle_until_settled, streams
-from parafold.inference.results import Prediction
+from parafold.inference.prediction import Pass, Prediction, select_residues
+from parafold.inference.recycling import Outcome, raw_outputs, recycle_until_settled, streams
 from parafold.inference.session import Session
 from parafold.kernels.ladder import Selection
 from parafold.kernels.probe_process import first_line
 from parafold.memory import GIB, MAX_WORKSPACE_BYTES, MIN_WORKSPACE_BYTES, bucket_length, estimate_gpu_bytes
+from parafold.model.heads import DISTANCE_EDGES
 from parafold.model.network import Network, Runner, parameter_shapes
-from parafold.model.types import Config, Inputs
+from parafold.model.types import Confidence, Config, Inputs
 from parafold.presets import TEMPLATE_SLOTS
 from parafold.protein.structure import chain_name
 from parafold.scoring.confidence import interface_tm, predicted_tm
@@ -74,11 +75,19 @@ class Predictor:
         params: Any = {m: {n: jax.ShapeDtypeStruct(s, np.float32) for n, s in own.items()} for m, own in shapes.items()}
         try:
             network = self._network(subject, job, params, self._session.selection, workspace, self._executables.prepare)
-            network.confidence(network.run_pass(streams(job, 0)))
+            fold = network.run_pass(streams(job, 0))
+            network.confidence(fold)
+            raw_outputs(network, fold, job)
         except Exception:  # `predict` meets the same failure, and knows what to do about it
             log.debug("Tracing ahead failed.", exc_info=True)
 
     def predict(self, subject: Subject, job: Job) -> Prediction:
+        prediction = self._predict_with_retries(subject, job)
+        if not self._session.settings.benchmark:
+            return prediction
+        return replace(prediction, benchmark_seconds=self._predict_with_retries(subject, job).seconds)
+
+    def _predict_with_retries(self, subject: Subject, job: Job) -> Prediction:
         start = time.perf_counter()
         fallback: Selection | None = None
         while True:
@@ -114,10 +123,10 @@ class Predictor:
     def _network(
         self, subject: Subject, job: Job, params: hk.Params, selection: Selection, workspace: int, runner: Runner
     ) -> Network:
-        architecture = job.checkpoint.architecture
+        architecture, settings = job.checkpoint.architecture, self._session.settings
         plan = replace(selection.plan, workspace_bytes=workspace)
-        config = Config.of(architecture, dtype=self._session.dtype, plan=plan)
-        is_random = self._session.settings.msa_sampling == "random"
+        config = Config.of(architecture, dtype=self._session.dtype, plan=plan, dropout=settings.use_dropout)
+        is_random = settings.msa_sampling == "random"
         sampling = choose_sampling(job.checkpoint, len(subject.features.msa), is_random)
         return Network(architecture, config, params, subject.inputs, sampling, runner)
 
@@ -183,9 +192,7 @@ class Predictor:
     def _describe(
         self, outcome: Outcome, subject: Subject, job: Job, selection: Selection, seconds: float
     ) -> Prediction:
-        session, checkpoint, count = self._session, job.checkpoint, subject.features.length
-        plddt, aligned_error, tm_term = _unpadded_confidence(outcome, count)
-        has_interface = tm_term is not None and subject.features.family == "multimer"
+        session, checkpoint, features = self._session, job.checkpoint, subject.features
         notice = session.weights(checkpoint).result().notice
         weights = {"source": session.settings.weights.name, "sha256": job.weights_checksum}
         record = {
@@ -194,6 +201,7 @@ class Predictor:
             "recycles": outcome.recycles,
             "max_msa": f"{checkpoint.max_clusters}:{checkpoint.max_extra}",
             "msa_sampling": session.settings.msa_sampling,
+            "dropout": session.settings.use_dropout,
             "ensembles": checkpoint.ensembles,
             "weights": weights | ({"notice": notice} if notice else {}),
             "versions": session.versions,
@@ -202,15 +210,13 @@ class Predictor:
             "kernels": selection.describe(),
         }
         return Prediction(
-            positions=np.asarray(outcome.fold.positions[:count]),
-            plddt=plddt,
-            aligned_error=aligned_error,
-            tm_term=tm_term,
-            ptm=None if tm_term is None else predicted_tm(tm_term),
-            iptm=interface_tm(tm_term, subject.features.asym_id) if has_interface else None,
+            **vars(_unpadded(outcome.fold.positions, outcome.confidence, features)),
             seconds=seconds,
             record=record,
             notice=notice,
+            passes=tuple(_unpadded(*own, features) for own in outcome.passes),
+            raw={name: select_residues(name, array, slice(features.length)) for name, array in outcome.raw.items()},
+            distance_edges=DISTANCE_EDGES,
         )
 
 
@@ -226,10 +232,24 @@ def _warn_of_bare_chains(name: str, features: Features) -> None:
         )
 
 
-def _unpadded_confidence(outcome: Outcome, count: int) -> Any:
-    return jax.tree.map(lambda array: array[(slice(count),) * array.ndim], outcome.confidence)
+def _unpadded_confidence(confidence: Confidence, count: int) -> Any:
+    return jax.tree.map(lambda array: array[(slice(count),) * array.ndim], confidence)
+
+
+def _unpadded(positions: Any, confidence: Confidence, features: Features) -> Pass:
+    plddt, aligned_error, tm_term = _unpadded_confidence(confidence, features.length)
+    has_interface = tm_term is not None and features.family == "multimer"
+    return Pass(
+        positions=np.asarray(positions[: features.length]),
+        plddt=plddt,
+        aligned_error=aligned_error,
+        tm_term=tm_term,
+        ptm=None if tm_term is None else predicted_tm(tm_term),
+        iptm=interface_tm(tm_term, features.asym_id) if has_interface else None,
+    )
 
 
 def _is_finite(outcome: Outcome, count: int) -> bool:
-    arrays = [outcome.fold.positions[:count], *jax.tree.leaves(_unpadded_confidence(outcome, count))]
-    return all(np.isfinite(array).all() for array in arrays)
+    passes = [(outcome.fold.positions, outcome.confidence), *outcome.passes]
+    arrays = [(positions[:count], _unpadded_confidence(confidence, count)) for positions, confidence in passes]
+    return all(np.isfinite(array).all() for array in jax.tree.leaves(arrays))

@@ -1,57 +1,29 @@
-"""A prediction on the host, and its way into the target's folder."""
+"""The way of predictions into the target's folder."""
 
 import hashlib
 import logging
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Float
 
 from parafold.artifacts import predictions, ranking
 from parafold.artifacts.coverage import measure_coverage, write_coverage
 from parafold.artifacts.features import Features
 from parafold.artifacts.files import remove_partial_files
 from parafold.artifacts.predictions import Scores
-from parafold.inference.jobs import Job, Work
+from parafold.inference.extras import save_extras
+from parafold.inference.jobs import BENCHMARK_TIMING, Job, Work
+from parafold.inference.prediction import Prediction, users_order
 from parafold.protein.structure import Structure
-from parafold.scoring.confidence import ranking_confidence
 from parafold.scoring.interfaces import score_interfaces
 
 log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
-class Prediction:
-    """Without padding, in the order of the features."""
-
-    positions: Float[np.ndarray, "residues 37 3"]
-    plddt: Float[np.ndarray, "residues"]
-    aligned_error: Float[np.ndarray, "residues residues"] | None
-    tm_term: Float[np.ndarray, "residues residues"] | None
-    ptm: float | None
-    iptm: float | None
-    seconds: float
-    record: dict[str, Any]
-    notice: str | None  # about the weights
-
-    @property
-    def mean_plddt(self) -> float:
-        return float(self.plddt.mean(dtype=np.float64))
-
-    @property
-    def ranking_confidence(self) -> float:
-        return ranking_confidence(self.mean_plddt, self.ptm, self.iptm)
-
-
 def _sequences_digest(features: Features) -> str:
     return hashlib.sha256(":".join(features.chains).encode()).hexdigest()
-
-
-def _users_order(features: Features) -> tuple[Int[np.ndarray, "residues"], Int[np.ndarray, "residues"]]:
-    """Where each residue's chain stood in the input, and the order of residues that puts the chains back there."""
-    chain_index = features.chain_order[features.asym_id - 1]
-    return chain_index, np.argsort(chain_index, kind="stable")
 
 
 def reopen_target(work: Work) -> None:
@@ -68,19 +40,14 @@ def reopen_target(work: Work) -> None:
 def save_prediction(work: Work, job: Job, prediction: Prediction) -> Scores:
     """Write one prediction's files, with the chains back in the user's order."""
     features = work.features
-    chain_index, order = _users_order(features)
-    structure = Structure(
-        aatype=features.aatype[order],
-        residue_number=features.residue_index[order] + 1,
-        chain_index=chain_index[order],
-        positions=prediction.positions[order],
-        plddt=prediction.plddt[order],
-    )
+    structure, (_, order) = prediction.structure(features), users_order(features)
     aligned_error, tm_term = (
         None if pairs is None else pairs[np.ix_(order, order)]
         for pairs in (prediction.aligned_error, prediction.tm_term)
     )
     title = " ".join(filter(None, [prediction.notice, f"Predicted by parafold with {job.checkpoint.name}."]))
+    files = predictions.write_prediction_files(work.folder, job.name, structure, aligned_error, title)
+    timings = {"predict_and_compile": prediction.seconds, BENCHMARK_TIMING: prediction.benchmark_seconds}
     scores = Scores(
         name=job.name,
         ranking_confidence=prediction.ranking_confidence,
@@ -89,8 +56,8 @@ def save_prediction(work: Work, job: Job, prediction: Prediction) -> Scores:
         iptm=prediction.iptm,
         fingerprint=job.fingerprint,
         sequences_sha256=_sequences_digest(features),
-        files=predictions.write_prediction_files(work.folder, job.name, structure, aligned_error, title),
-        timings={"predict_and_compile": round(prediction.seconds, 3)},
+        files=files + save_extras(work, job, prediction, title),
+        timings={step: round(seconds, 3) for step, seconds in timings.items() if seconds is not None},
         record=prediction.record,
         interfaces=_interfaces(structure, aligned_error, tm_term),
     )
@@ -112,17 +79,18 @@ def _interfaces(
 
 def rank_target(work: Work, *, is_complete: bool) -> None:
     """Rank what is finished. Only a complete target gets its record, and one that has it is left untouched."""
-    wanted = [job.name for job in work.jobs if job.name in work.finished and work.is_wanted(job, work.confidences)]
+    wanted = [job.name for job in work.jobs if job.name in work.finished and work.is_wanted(job, work.finished)]
     scores = [work.finished[name] for name in wanted]
-    if not scores or ranking.is_ranked(work.folder, scores):
+    metric = work.settings.rank
+    if not scores or ranking.is_ranked(work.folder, scores, metric):
         return
     reopen_target(work)
     features = work.features
-    chain_index, order = _users_order(features)
+    chain_index, order = users_order(features)
     write_coverage(work.folder, measure_coverage(features.msa[:, order], chain_index[order]))
-    ranking.write_ranking(work.folder, scores, features.provenance.get("seconds"))
+    ranking.write_ranking(work.folder, scores, metric, features.provenance.get("seconds"))
     if is_complete:
         described = {"sha256": features.digest(), "family": features.family, "provenance": features.provenance}
         ranking.write_record(
-            work.folder, {"target": work.name, "chains": features.chains, "features": described}, scores
+            work.folder, {"target": work.name, "chains": features.chains, "features": described}, scores, metric
         )

@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain, islice
 from pathlib import Path
@@ -10,8 +10,9 @@ from pathlib import Path
 from parafold.errors import InputError, UsageError
 from parafold.inputs.alignments import read_alignment
 from parafold.inputs.fasta import read_fasta
-from parafold.inputs.names import distinct_names
-from parafold.inputs.record import Record, check_count, quoted
+from parafold.inputs.names import distinct_names, safe_name
+from parafold.inputs.record import Place, Record, check_count, quoted
+from parafold.inputs.sequences import parse_chains
 from parafold.inputs.tables import HEADER_SEARCH_LINES, find_header, read_table
 from parafold.inputs.target_lists import read_target_list
 from parafold.presets import choose_family
@@ -33,6 +34,39 @@ def read_targets(paths: Sequence[Path], model_preset: str) -> list[Target]:
     return name_targets(read_records(paths, model_preset), model_preset)
 
 
+def read_sequences(sequences: Mapping[str, str], model_preset: str) -> list[Target]:
+    """Targets from text by name, under the rules for a FASTA record."""
+    records = []
+    for number, (name, text) in enumerate(sequences.items(), 1):
+        place = Place(Path("the sequences"), number, "entry")
+        records.append(Record(name, parse_chains(name, place, [(number, text)]), place))
+    return name_targets(records, model_preset)
+
+
+def read_whole_files(paths: Sequence[Path], model_preset: str) -> list[Target]:
+    """AlphaFold's rule: a file is one target, named by its stem, and its records are the chains."""
+    targets: dict[str, tuple[Path, Target]] = {}
+    for file in (file for path in paths for file in (_files_in(path) if path.is_dir() else [path])):
+        target = _read_whole_file(file, model_preset)
+        other, first = targets.setdefault(target.name.casefold(), (file, target))
+        if first is not target:
+            raise InputError(f"{other} and {file} would share the folder {target.name}. Names must be unique.")
+    return [target for _, target in targets.values()]
+
+
+def _read_whole_file(path: Path, model_preset: str) -> Target:
+    first, *others = records = list(_read_file(path, "auto", in_folder=False))
+    if others and _suffix(path) in (*_TABLE_SUFFIXES, ".json"):
+        raise InputError(f"{path} lists {len(records)} targets. Give it as an argument, without --fasta_paths.")
+    stem = uncompressed_name(path).stem
+    whole = replace(first, name=stem, chains=tuple(chain for record in records for chain in record.chains))
+    _check_preset(whole, model_preset)
+    # Scripts look for the stem itself, so it stays unless the folder would be hidden or pass for one of ours.
+    name = stem if stem.isprintable() and not stem.startswith((".", "_")) else safe_name(stem)
+    headers = tuple(record.name for record in records) if len(records) == len(whole.chains) else ()
+    return Target(name, whole.chains, first.name, first.alignment_path, first.regions, headers)
+
+
 def read_records(paths: Sequence[Path], model_preset: str) -> Iterator[Record]:
     for path in paths:
         if path.is_dir():
@@ -46,16 +80,20 @@ def name_targets(records: Iterable[Record], model_preset: str) -> list[Target]:
     """One target per name. A repeat is dropped, and one name for two different things is refused."""
     by_name: dict[str, Record] = {}
     for record in records:
-        try:
-            choose_family(model_preset, len(record.chains))
-        except UsageError as error:
-            raise UsageError(f"{record.place}: {quoted(record.name)}: {error}") from error
+        _check_preset(record, model_preset)
         by_name[record.name] = _merge(by_name[record.name], record) if record.name in by_name else record
         check_count(len(by_name), record.place)
     return [
         Target(name, record.chains, record.description or record.name, record.alignment_path, record.regions)
         for name, record in zip(distinct_names(list(by_name)), by_name.values(), strict=True)
     ]
+
+
+def _check_preset(record: Record, model_preset: str) -> None:
+    try:
+        choose_family(model_preset, len(record.chains))
+    except UsageError as error:
+        raise UsageError(f"{record.place}: {quoted(record.name)}: {error}") from error
 
 
 def _merge(earlier: Record, later: Record) -> Record:

@@ -25,6 +25,7 @@ class Target:
     description: str = ""  # the name as the user wrote it
     alignment_path: Path | None = None  # the user's own alignment, when the input was one
     regions: tuple[Region | None, ...] = ()  # empty, or for each chain where it was cut from, if it was
+    chain_headers: tuple[str, ...] = ()  # empty unless each chain was a FASTA record of its own
 
     @property
     def length(self) -> int:

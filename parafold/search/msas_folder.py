@@ -62,11 +62,15 @@ def write_monomer_msas(folder: Path, alignments: Mapping[str, Alignment]) -> Non
 
 
 def write_multimer_msas(
-    msas_dir: Path, chains: Sequence[str], alignments: Mapping[str, Mapping[str, Alignment]]
+    msas_dir: Path,
+    chains: Sequence[str],
+    alignments: Mapping[str, Mapping[str, Alignment]],
+    headers: Sequence[str] = (),
 ) -> None:
     """`alignments` are by sequence. Each goes in the folder of the first chain that has that sequence."""
     names = [_CHAIN_NAMES[number] if number < len(_CHAIN_NAMES) else str(number) for number in range(len(chains))]
     for sequence, by_search in alignments.items():
         write_monomer_msas(msas_dir / names[chains.index(sequence)], by_search)
-    entries = {name: {"description": name, "sequence": chain} for name, chain in zip(names, chains, strict=True)}
+    described = zip(names, headers or names, chains, strict=True)
+    entries = {name: {"description": header, "sequence": chain} for name, header, chain in described}
     write_json(msas_dir / _CHAIN_MAP, entries)

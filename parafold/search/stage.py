@@ -140,7 +140,8 @@ class Stage:
             write_monomer_msas(msas_dir, found[plan.proteins[0]])
         else:
             proteins = dict(zip(plan.target.distinct_chains, (chain.protein for chain in plan.chains), strict=True))
-            write_multimer_msas(msas_dir, [proteins[sequence] for sequence in plan.target.chains], found)
+            chains = [proteins[sequence] for sequence in plan.target.chains]
+            write_multimer_msas(msas_dir, chains, found, plan.target.chain_headers)
 
     def _report(self, plan: Plan, features: Features) -> None:
         name, chains = plan.target.name, features.provenance["chains"]

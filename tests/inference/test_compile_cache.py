@@ -17,7 +17,7 @@ def run(tmp_path):
 
     def run_once(length=3, identity=""):
         traces = []
-        stage = Stage("double", None, lambda params, config, x: traces.append(x) or {"y": 2 * x}, False)
+        stage = Stage("double", "double", None, lambda params, config, x: traces.append(x) or {"y": 2 * x}, False)
         with closing(Executables(device, CompileCache(tmp_path / "cache", device, identity))) as executables:
             assert executables.run(stage, {}, None, np.ones(length, np.float32))["y"].tolist() == [2] * length
         return bool(traces)
