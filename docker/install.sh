@@ -7,6 +7,7 @@ set -eu
 install_packages() {
     apt-get update
     DEBIAN_FRONTEND=noninteractive apt-get install --yes --no-install-recommends "$@"
+    apt-get clean
     rm -rf /var/lib/apt/lists/*
 }
 

@@ -5,24 +5,14 @@ from pathlib import Path
 import pytest
 
 from parafold.hardware.devices import choose_device
+from tests.requirements import require_that
 
 
 @pytest.fixture(scope="session")
-def require():
-    """Skip unless the condition holds; in CI it must."""
-
-    def require(condition, reason):
-        if not condition:
-            (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
-
-    return require
-
-
-@pytest.fixture(scope="session")
-def shared(require):
+def shared():
     """The folder of reference data that `PARAFOLD_SHARED` names. CI must have it."""
     folder = os.environ.get("PARAFOLD_SHARED")
-    require(folder and (Path(folder) / "reference").is_dir(), "PARAFOLD_SHARED does not name the reference data")
+    require_that(folder and (Path(folder) / "reference").is_dir(), "PARAFOLD_SHARED does not name the reference data")
     return Path(folder).resolve()
 
 

@@ -1,23 +1,21 @@
 """Finished targets for tests of what comes after the network, written by the product's own code."""
 
-import importlib.util
-import os
-import shutil
 from importlib import resources
 from pathlib import Path
 
 import gemmi
 import numpy as np
-import pytest
 
 from parafold.features import features_without_search
 from parafold.inference.jobs import Settings, plan_work
-from parafold.inference.results import Prediction, rank_target, reopen_target, save_prediction
+from parafold.inference.prediction import Prediction
+from parafold.inference.results import rank_target, reopen_target, save_prediction
 from parafold.protein.alphabet import RESIDUE_NAMES, decode
 from parafold.protein.atoms import ATOM_COUNT, ATOM_INDEX
 from parafold.protein.structure import Structure
 from parafold.protein.target import Target
 from parafold.weights.sources import SyntheticWeights
+from tests.requirements import require  # noqa: F401
 
 _MODELS = {"monomer": ("model_1_ptm", "model_2_ptm"), "multimer": ("model_1_multimer_v3", "model_2_multimer_v3")}
 _RECORD = {
@@ -29,12 +27,6 @@ _RECORD = {
     "precision": "bf16",
     "kernels": {"backends": {"attention": "cuda"}, "rejected": []},
 }
-
-
-def require(*names):
-    """Python packages or programs. CI must have them."""
-    if missing := [name for name in names if not importlib.util.find_spec(name) and not shutil.which(name)]:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{', '.join(missing)} must be installed")
 
 
 def hemoglobin(**ranges):

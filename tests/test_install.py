@@ -14,6 +14,7 @@ from packaging.utils import canonicalize_name
 
 from tests.examples import ROOT
 from tests.processes import call
+from tests.requirements import require_that
 
 PIP = [sys.executable, "-m", "pip"]
 
@@ -27,8 +28,8 @@ def test_every_requirement_is_pinned_within_its_bounds():
 
 
 @pytest.fixture(scope="module")
-def tracked(require):
-    require(shutil.which("git") and (ROOT / ".git").exists(), "needs a git checkout")
+def tracked():
+    require_that(shutil.which("git") and (ROOT / ".git").exists(), "needs a git checkout")
     return [name for name in call(["git", "ls-files", "-z"], cwd=ROOT).split("\0") if os.path.lexists(ROOT / name)][:-1]
 
 

@@ -13,7 +13,8 @@ from parafold.artifacts.ranking import is_ranked
 from parafold.cli.main import run_command
 from parafold.protein.alphabet import UNKNOWN
 from parafold.protein.structure import structure_texts
-from tests.results import finish_target, hemoglobin, require
+from tests.requirements import require
+from tests.results import finish_target, hemoglobin
 
 RADII = {"C": 1.7, "N": 1.55, "O": 1.52, "S": 1.8}
 

@@ -7,7 +7,6 @@ import signal
 import subprocess
 import sys
 import time
-from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -15,6 +14,7 @@ import pytest
 from parafold.workflow.config import EXAMPLE
 from parafold.workflow.status import read_statuses
 from tests.processes import call
+from tests.requirements import require, require_that
 
 PEPTIDES = ">cage\nNLYIQWLKDGGPSSGRPPPS\n>it's $(touch hacked)\nGIVEQCCTSICSLYQLENYCN\n"
 NAMES = ["cage", "it_s_touch_hacked"]
@@ -102,11 +102,12 @@ def test_a_damaged_target_stops_no_other():
 
 
 @pytest.mark.slow
-def test_each_stage_runs_in_its_image_and_the_best_prediction_is_relaxed(apptainer, require):
-    require(find_spec("openmm"), "needs the relax extra")
+def test_each_stage_runs_in_its_image_and_the_best_prediction_is_relaxed(apptainer):
+    require("openmm", "pdbfixer")
     Path("in.fasta").write_text("\n".join((EXAMPLE / "targets.fasta").read_text().splitlines()[:2]))
     settings = {"data_dir": EXAMPLE / "databases", "weights": "starter", "model_names": "model_1_ptm"}
-    settings |= {"models_to_relax": "best", "cpu_image": "cpu.sif", "gpu_image": "gpu.sif"}
+    settings |= {"models_to_relax": "best", "relax_max_iterations": 50}
+    settings |= {"cpu_image": "cpu.sif", "gpu_image": "gpu.sif"}
     command = [*PARAFOLD, "workflow", "in.fasta", *flags(settings), "--cores", "2"]
     call(command, env=os.environ | {"CUDA_VISIBLE_DEVICES": ""})
 
@@ -162,11 +163,11 @@ wait $workflow
 
 
 @pytest.mark.slow
-def test_the_example_runs_through_slurm_and_a_cancelled_job_is_retried(
-    repository, require, tmp_path_factory, monkeypatch
-):
-    require(all(map(shutil.which, ("slurmctld", "munged", "unshare", "ip"))), "needs Slurm: see .ci/install-programs")
-    require(subprocess.run(["unshare", "--net", "true"], check=False).returncode == 0, "needs root, for namespaces")
+def test_the_example_runs_through_slurm_and_a_cancelled_job_is_retried(repository, tmp_path_factory, monkeypatch):
+    require("slurmctld", "munged", "unshare", "ip")
+    require_that(
+        subprocess.run(["unshare", "--net", "true"], check=False).returncode == 0, "needs root, for namespaces"
+    )
     state, output = tmp_path_factory.mktemp("slurm"), Path(AWKWARD)
     (work := Path("my work")).mkdir()
     monkeypatch.chdir(work)
