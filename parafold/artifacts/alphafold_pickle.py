@@ -5,12 +5,15 @@ from typing import Any
 
 import numpy as np
 
+from parafold.artifacts.alphafold_export import ALPHAFOLD_FEATURES_FILE
 from parafold.artifacts.features import Features
 from parafold.artifacts.safe_pickle import load_arrays
 from parafold.errors import ArtifactError
 from parafold.presets import TEMPLATE_SLOTS
 from parafold.protein.alphabet import FROM_HHBLITS
 from parafold.protein.atoms import ATOM_COUNT
+
+PICKLE_NAMES = tuple(ALPHAFOLD_FEATURES_FILE + suffix for suffix in ("", ".xz", ".gz"))  # in a target's folder
 
 
 def read_alphafold_features(path: Path) -> Features:

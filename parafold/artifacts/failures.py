@@ -1,5 +1,7 @@
 """`failure.json`: why a target has no result, kept in its folder until the stage succeeds."""
 
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
@@ -8,6 +10,9 @@ from parafold.errors import ArtifactError
 
 FAILURE_FILE = "failure.json"
 SCHEMA_VERSION = 1
+
+# Wraps work on the named target, and keeps a failure from reaching the other targets.
+Attempt = Callable[[str], AbstractContextManager[None]]
 
 
 @dataclass(frozen=True)

@@ -36,6 +36,13 @@ def atomic_output(path: Path) -> Iterator[IO[bytes]]:
             partial.unlink()
 
 
+def make_folder(path: Path) -> None:
+    try:
+        path.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise ArtifactError(f"Cannot create {path}: {error.strerror or error}.") from error
+
+
 def write_bytes(path: Path, content: bytes) -> None:
     with atomic_output(path) as stream:
         stream.write(content)

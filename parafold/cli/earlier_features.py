@@ -8,8 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from parafold.artifacts.alphafold_export import ALPHAFOLD_FEATURES_FILE
-from parafold.artifacts.alphafold_pickle import read_alphafold_features
+from parafold.artifacts.alphafold_pickle import PICKLE_NAMES, read_alphafold_features
 from parafold.artifacts.features import FEATURES_FILE, Features, read_features
 from parafold.errors import ArtifactError, ParafoldError
 from parafold.inference.jobs import Source
@@ -18,7 +17,6 @@ from parafold.protein.target import Target
 
 log = logging.getLogger(__name__)
 
-PICKLE_NAMES = tuple(ALPHAFOLD_FEATURES_FILE + suffix for suffix in ("", ".xz", ".gz"))
 _REMEDY = "To search again, remove the file or give --nouse_precomputed_features."
 
 

@@ -81,7 +81,7 @@ def _dispatch(argv: Sequence[str]) -> None:
         try:
             arguments = flags([name, *rest], known_only=passes_on)[1:]
         except absl_flags.Error as error:
-            raise UsageError(f"{str(error).rstrip('.?')}. See `parafold {name} --help`.") from error
+            raise UsageError(f"{str(error).rstrip(' .?')}. See `parafold {name} --help`.") from error
         command.run(arguments, flags)
 
 

@@ -7,9 +7,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from parafold.artifacts.alphafold_pickle import read_alphafold_features
+from parafold.artifacts.alphafold_pickle import PICKLE_NAMES, read_alphafold_features
 from parafold.artifacts.features import FEATURES_FILE, read_features, read_size
-from parafold.cli.earlier_features import PICKLE_NAMES
 from parafold.errors import ArtifactError, InputError
 from parafold.features import features_without_search
 from parafold.inference.jobs import Source

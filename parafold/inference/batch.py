@@ -6,10 +6,11 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing
 from pathlib import Path
 
+from parafold.artifacts.failures import Attempt
 from parafold.hardware.gate import pass_gate
 from parafold.hardware.report import Hardware
 from parafold.inference.environment import configure_memory
-from parafold.inference.jobs import Attempt, Settings, Source, Work, plan_work
+from parafold.inference.jobs import Settings, Source, Work, plan_work
 from parafold.inference.results import rank_target, reopen_target
 
 log = logging.getLogger(__name__)

@@ -4,7 +4,6 @@ import hashlib
 import secrets
 import zlib
 from collections.abc import Callable, Mapping
-from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from itertools import takewhile
 from pathlib import Path
@@ -17,8 +16,6 @@ from parafold.errors import UsageError
 from parafold.presets import TEMPLATE_SLOTS, Checkpoint, Family, choose_checkpoints
 from parafold.weights.sources import WeightsSource
 
-# Wraps work on the named target, and keeps a failure from reaching the other targets.
-Attempt = Callable[[str], AbstractContextManager[None]]
 BENCHMARK_TIMING = "predict_benchmark"
 
 

@@ -9,10 +9,11 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from typing import Any
 
+from parafold.artifacts.failures import Attempt
 from parafold.artifacts.predictions import Scores
 from parafold.artifacts.ranking import Scored
 from parafold.errors import KernelError, ParafoldError, PredictionError, WeightsError
-from parafold.inference.jobs import Attempt, Job, Work
+from parafold.inference.jobs import Job, Work
 from parafold.inference.prediction import Prediction
 from parafold.inference.predictor import OutOfMemoryError, Predictor, Subject
 from parafold.inference.results import rank_target, save_prediction

@@ -9,6 +9,7 @@ from parafold.search.settings import Settings
 
 _HHSUITE_MARK = "_cs219.ffindex"
 _MMSEQS_MARK = ".dbtype"
+_WITHOUT = {"uniprot": "do without pairing (--pair_mode unpaired)", "bfd": "use --db_preset reduced_dbs"}
 
 
 @dataclass(frozen=True)
@@ -78,7 +79,7 @@ def require(name: str, settings: Settings) -> Path:
             f"The {name} database is needed: give --data_dir or --{layout.flag}. Without databases, use "
             "--msa_mode server or single_sequence, or give an alignment."
         )
-    without_it = ", or do without pairing (--pair_mode unpaired)" if name == "uniprot" else ""
+    without_it = f", or {_WITHOUT[name]}" if name in _WITHOUT else ""
     raise SearchError(
         f"The {name} database is missing: there is no {settings.data_dir / layout.path}{layout.mark}. Fetch it with "
         f"`parafold download databases`, or name it with --{layout.flag}{without_it}."

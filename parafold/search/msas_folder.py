@@ -1,6 +1,5 @@
 """AlphaFold's `msas/` folder: read in place of searching, and written for the tools that expect it."""
 
-import string
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -10,12 +9,12 @@ from parafold.features.own_alignment import as_target_sequence
 from parafold.protein.a3m import read_alignment
 from parafold.protein.alignment import Alignment
 from parafold.protein.stockholm import format_stockholm
+from parafold.protein.structure import chain_name
 from parafold.protein.text_files import COMPRESSED_SUFFIXES
 
 MSAS_DIR = "msas"
 
 _CHAIN_MAP = "chain_id_map.json"
-_CHAIN_NAMES = string.ascii_uppercase + string.ascii_lowercase + string.digits
 _FILE_NAMES = {  # today's name first
     "uniref90": ("uniref90_hits.sto",),
     "small_bfd": ("small_bfd_hits.sto",),
@@ -68,7 +67,7 @@ def write_multimer_msas(
     headers: Sequence[str] = (),
 ) -> None:
     """`alignments` are by sequence. Each goes in the folder of the first chain that has that sequence."""
-    names = [_CHAIN_NAMES[number] if number < len(_CHAIN_NAMES) else str(number) for number in range(len(chains))]
+    names = [chain_name(index) for index in range(len(chains))]
     for sequence, by_search in alignments.items():
         write_monomer_msas(msas_dir / names[chains.index(sequence)], by_search)
     described = zip(names, headers or names, chains, strict=True)

@@ -2,8 +2,8 @@
 
 import logging
 import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, suppress
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +11,9 @@ import numpy as np
 
 import parafold
 from parafold.artifacts.alphafold_export import ALPHAFOLD_FEATURES_FILE, ChainDetails, write_alphafold_features
+from parafold.artifacts.failures import Attempt
 from parafold.artifacts.features import FEATURES_FILE, Features, read_features, write_features
+from parafold.artifacts.files import make_folder
 from parafold.errors import ArtifactError, ParafoldError
 from parafold.features.assembly import ChainEvidence, assemble
 from parafold.features.pairing import uniprot_species
@@ -24,8 +26,6 @@ from parafold.search.plan import Plan, Planner
 from parafold.search.sources import Source
 
 log = logging.getLogger(__name__)
-
-Attempt = Callable[[str], AbstractContextManager[None]]  # takes a target's name, and keeps its failure from spreading
 
 _TARGETS_AT_ONCE = 32  # whose template queries are in memory together
 
@@ -135,7 +135,7 @@ class Stage:
             }
             for chain in plan.chains
         }
-        msas_dir.mkdir(parents=True, exist_ok=True)
+        make_folder(msas_dir)  # also when nothing was searched: it shows that the request was met
         if plan.family == "monomer":
             write_monomer_msas(msas_dir, found[plan.proteins[0]])
         else:

@@ -10,7 +10,8 @@ from parafold.cli import features, predict, relax
 from parafold.cli.main import run_command
 from parafold.errors import ArtifactError, InputError, UsageError
 from tests.examples import MONOMER, MULTIMER, QUICK, ROOT, atoms_of, load_json
-from tests.results import finish_target, hemoglobin, require
+from tests.requirements import require
+from tests.results import finish_target, hemoglobin
 
 DATABASES = ROOT / "parafold/example/databases"
 SEQUENCES = {"cage": "nlyiqwlkdggXssgrppps", "trimer": "GDVAKGKKT:VEWTQQERSII:GDVAKGKKT"}

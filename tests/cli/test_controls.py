@@ -9,7 +9,10 @@ import pytest
 from scipy.special import softmax
 
 from parafold.artifacts.features import write_features
+from parafold.cli.main import command_flags
 from parafold.errors import UsageError
+from parafold.workflow.config import read_config
+from parafold.workflow.stamps import predict_settings
 from tests.examples import MONOMER, MULTIMER, atoms_of, example_features, load_json, predict, save_example
 
 NAME = f"{MULTIMER}_pred_0"
@@ -133,3 +136,16 @@ def test_dropout_varies_with_the_seed_alone(tmp_path):
     varied = seeds(first, "--use_dropout")
     assert np.abs(varied[0] - varied[1]).max() > 0.1
     np.testing.assert_array_equal(seeds(second, "--use_dropout"), varied)
+
+
+@pytest.mark.parametrize(
+    ("key", "value"),
+    [("use_dropout", True), ("rank", "ptm"), ("stop_at_score", 85.0), *((flag[2:], True) for flag in EXTRAS)],
+)
+def test_the_workflow_hands_each_control_to_predict_and_redoes_finished_targets(key, value):
+    plain, changed = (read_config({"input": "a.fasta"} | given) for given in ({}, {key: value}))
+    flags = command_flags("predict")
+    flags(["predict", *changed.arguments("predict")])
+    assert flags[key].value == value
+    assert len({predict_settings(config.arguments("predict"), "synthetic") for config in (plain, changed)}) == 2
+    assert changed.arguments("features") == plain.arguments("features")

@@ -10,7 +10,7 @@ import pytest
 from parafold.cli import short_options
 from parafold.cli.main import run_command
 from tests.examples import atoms_of, load_json
-from tests.results import require
+from tests.requirements import require
 
 ADDED = ["--db_preset=reduced_dbs", "--weights=starter"]
 # Pieces of lysozyme, which has homologues and templates in the database. Both targets have one padded length.

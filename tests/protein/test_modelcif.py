@@ -7,7 +7,8 @@ import pytest
 
 from parafold.protein.alphabet import UNKNOWN
 from parafold.protein.structure import structure_texts, title_of
-from tests.results import hemoglobin, require
+from tests.requirements import require
+from tests.results import hemoglobin
 
 TITLE = "UNTRAINED WEIGHTS: these are not AlphaFold's parameters, and this title is longer than a line of a PDB file."
 

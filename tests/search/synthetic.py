@@ -1,16 +1,15 @@
 """Made-up protein families, structures and database folders, all seeded."""
 
-import os
 import random
 import shutil
 from functools import cache
 
 import gemmi
 import numpy as np
-import pytest
 
 from parafold.protein.alphabet import RESIDUE_NAMES, RESIDUES
 from parafold.search.databases import LAYOUTS
+from tests.requirements import require_that
 
 SPECIES = ("HUMAN", "MOUSE", "YEAST", "ECOLI", "DROME", "CAEEL")
 FASTA_DATABASES = ("uniref90", "mgnify", "small_bfd", "uniprot")
@@ -33,8 +32,7 @@ ENTRIES = {f"{n}abc": (mutant(A, f"entry {n}", 0.06 * n), f"20{n:02}-01-01") for
 def need(program, *other_paths):
     """Its path. CI must have every program."""
     found = next(filter(None, map(shutil.which, (program, *other_paths))), None)
-    if not found:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{program} is not installed")
+    require_that(found, f"{program} is not installed")
     return found
 
 
