@@ -15,7 +15,6 @@ from parafold.protein.atoms import ATOM_COUNT, ATOM_INDEX
 from parafold.protein.structure import Structure
 from parafold.protein.target import Target
 from parafold.weights.sources import SyntheticWeights
-from tests.requirements import require  # noqa: F401
 
 _MODELS = {"monomer": ("model_1_ptm", "model_2_ptm"), "multimer": ("model_1_multimer_v3", "model_2_multimer_v3")}
 _RECORD = {

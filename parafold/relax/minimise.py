@@ -8,6 +8,7 @@ import numpy as np
 import openmm
 from jaxtyping import Bool, Float
 from openmm import app, unit
+from scipy.spatial import KDTree
 
 from parafold.errors import InputError
 from parafold.protein.structure import CLASH_RADII
@@ -17,6 +18,8 @@ from parafold.relax.violations import Stereochemistry, Violations
 _STIFFNESS = 10 * unit.kilocalories_per_mole / unit.angstrom**2
 _TOLERANCE = 2.39 * unit.kilocalories_per_mole / unit.nanometer
 _MAX_ROUNDS = 3
+_OVERLAP = 0.8  # Å; shorter than any bond to a hydrogen
+_MAX_PUSHES = 20
 _BACKBONE = ("N", "CA", "C", "O")
 
 
@@ -36,7 +39,7 @@ def relax(model: gemmi.Structure, max_iterations: int, platform: openmm.Platform
     restrained = expected.clash_radii > 0
     before = expected.check(prepared.positions)
 
-    positions, rounds = prepared.positions, []
+    positions, rounds = _pushed_apart(prepared.positions), []
     for _ in range(_MAX_ROUNDS):
         rounds.append(_minimise(system, positions, restrained, max_iterations, platform))
         positions = rounds[-1].positions
@@ -45,6 +48,8 @@ def relax(model: gemmi.Structure, max_iterations: int, platform: openmm.Platform
             break
         restrained &= ~np.isin(residue_of, residue_of[after.atoms])
 
+    if rounds[-1].energies[1] >= rounds[0].energies[0]:
+        raise InputError("the minimiser could not lower the energy, as happens when many atoms overlap")
     put_back(model, prepared, positions)
     backbone = [atom.index for atom in atoms if atom.name in _BACKBONE]
     remaining = _by_residue(model, prepared, after)
@@ -60,6 +65,20 @@ def relax(model: gemmi.Structure, max_iterations: int, platform: openmm.Platform
         "disulfides": len(model.connections),
         "openmm": openmm.__version__,
     }
+
+
+def _pushed_apart(positions: Float[np.ndarray, "atoms 3"]) -> Float[np.ndarray, "atoms 3"]:
+    """Two atoms in nearly one place repel so steeply that the minimiser finds no step to take, for any atom."""
+    positions, directions = positions.copy(), np.random.default_rng(0)
+    for _ in range(_MAX_PUSHES):
+        first, second = KDTree(positions).query_pairs(_OVERLAP, output_type="ndarray").T
+        if not len(first):
+            break
+        apart = positions[first] - positions[second] + directions.normal(0, 1e-3, (len(first), 3))  # never zero
+        shifts = apart * (0.55 * _OVERLAP / np.linalg.norm(apart, axis=1, keepdims=True) - 0.5)
+        np.add.at(positions, first, shifts)
+        np.subtract.at(positions, second, shifts)
+    return positions
 
 
 def _minimise(

@@ -12,6 +12,7 @@ from parafold.artifacts.predictions import read_scores
 from parafold.artifacts.ranking import is_ranked
 from parafold.cli.main import run_command
 from parafold.protein.alphabet import UNKNOWN
+from parafold.protein.atoms import ATOM_INDEX
 from parafold.protein.structure import structure_texts
 from tests.requirements import require
 from tests.results import finish_target, hemoglobin
@@ -115,7 +116,7 @@ def test_a_target_is_ranked_relaxed_until_it_is_predicted_again(tmp_path):
         assert (folder / f"ranked_1.{suffix}").read_text() == (folder / f"unrelaxed_{second}.{suffix}").read_text()
     assert "_ma_qa_metric_local" in (folder / "ranked_0.cif").read_text()
     assert f"relax_{best}" in json.loads((folder / "timings.json").read_text())
-    assert is_ranked(folder, [read_scores(folder, name) for name in (best, second)])
+    assert is_ranked(folder, [read_scores(folder, name) for name in (best, second)], "auto")
     assert (folder / "record.json").stat().st_mtime_ns == record
 
     times = {path: path.stat().st_mtime_ns for path in folder.iterdir()}
@@ -137,6 +138,17 @@ def test_a_failure_is_recorded_once_and_leaves_the_ranking(tmp_path, capsys):
     assert all("collapsed" in metrics(tmp_path)[name]["error"] for name in names)
     assert (tmp_path / "ranked_0.pdb").read_text() == (tmp_path / f"unrelaxed_{names[0]}.pdb").read_text()
     assert not (tmp_path / "failure.json").exists()
+
+
+@pytest.mark.parametrize("distance", [0, 0.05])
+def test_two_atoms_in_one_place_are_parted(tmp_path, distance):
+    whole = hemoglobin(A=(1, 8))
+    positions = whole.positions.copy()
+    positions[6, ATOM_INDEX["NZ"]] = positions[1, ATOM_INDEX["O"]] + [distance, 0, 0]
+    best, _ = finish_target(tmp_path, replace(whole, positions=positions))
+    assert relax(tmp_path) == 0
+    assert flaws(tmp_path / f"unrelaxed_{best}.pdb")[1] > 0
+    assert flaws(tmp_path / f"relaxed_{best}.pdb") == (0, 0)
 
 
 def test_alphafolds_own_folder_is_relaxed_and_keeps_what_it_had(tmp_path):

@@ -67,7 +67,7 @@ def test_the_starter_passes_from_templates_that_are_not_the_answer(validate, tmp
 
 @pytest.mark.slow
 def test_untrained_weights_fail(validate):
-    flags = ["--weights=synthetic", "--model_names=model_1_ptm", "--num_recycles=0", "--max_msa=4:4"]
+    flags = ["--weights=synthetic", "--model_names=model_1_ptm", "--num_recycles=0", "--max_msa=8:8"]
     assert validate(*flags) == (12, {("horse_cytochrome_c", "A"): False, ("bovine_trypsin", "A"): False})
 
 
