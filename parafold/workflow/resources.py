@@ -41,10 +41,11 @@ def relax_request(lengths: Sequence[int], flags: absl_flags.FlagValues) -> Reque
 
 def passes_per_target(flags: absl_flags.FlagValues, family: Family | None) -> int:
     """At most; recycling may stop early. An unknown family counts as the multimer, which recycles longest."""
+    runs = flags.num_seeds * (2 if flags.benchmark else 1)
     if family is None:
-        return flags.num_seeds * sum(1 + c.recycles for c in choose_checkpoints("multimer", (), "multimer"))
+        return runs * sum(1 + c.recycles for c in choose_checkpoints("multimer", (), "multimer"))
     checkpoints = choose_checkpoints(flags.model_preset, tuple(flags.model_names), family)
-    return flags.num_seeds * sum(
+    return runs * sum(
         checkpoint.ensembles * (1 + (checkpoint.recycles if flags.num_recycles is None else flags.num_recycles))
         for checkpoint in checkpoints
     )

@@ -17,7 +17,7 @@ const COLUMNS = {
   pair: ["Chains"],
   residues: ["Residues", 0],
   chains: ["Chains", 0],
-  ranking_confidence: ["Ranked by", 3, "0.8 ipTM + 0.2 pTM for complexes, otherwise the mean pLDDT"],
+  ranking_confidence: ["Confidence", 3, "0.8 ipTM + 0.2 pTM for complexes, otherwise the mean pLDDT"],
   plddt: ["pLDDT", 1, "Mean confidence per residue, 0 to 100"],
   ptm: ["pTM", 2, "Confidence in the whole fold, 0 to 1"],
   iptm: ["ipTM", 2, "Confidence in how the chains are placed, 0 to 1"],
