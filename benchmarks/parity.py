@@ -18,7 +18,7 @@ import numpy as np
 from parafold.artifacts.alphafold_pickle import read_alphafold_features
 from parafold.hardware.gate import pass_gate
 from parafold.inference.jobs import Settings, plan_work
-from parafold.inference.results import Prediction
+from parafold.inference.prediction import Prediction
 from parafold.presets import Checkpoint, Sizes
 from parafold.weights.adapter import Shapes, adapt
 from parafold.weights.sources import UNTRAINED_NOTICE, Weights

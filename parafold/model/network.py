@@ -7,7 +7,7 @@ from typing import Any
 import haiku as hk
 import jax
 import numpy as np
-from jaxtyping import Array, UInt32
+from jaxtyping import Array, Float, UInt32
 
 from parafold.model import stages
 from parafold.model.blocks import Grid
@@ -60,6 +60,10 @@ class Network:
     def confidence(self, fold: Fold) -> Confidence:
         """The confidence in the latest pass."""
         return self._run(stages.CONFIDENCE, fold.single, self._error_pair, self._inputs.residues)
+
+    def single(self) -> Float[Array, "residues single_width"]:
+        """The single representation of the latest pass, as the structure module receives it."""
+        return self._run(stages.SINGLE, self._recycled.first_row)
 
     def logits(self, fold: Fold) -> Logits:
         """The heads' raw output for the latest pass. It is large, so it is computed only on request."""

@@ -68,6 +68,10 @@ def _dropout_stage(
     return _stage(name, function, overwrites_first)
 
 
+def _single(config: Config, first_row: jax.Array) -> jax.Array:
+    return StructureModule(config, "structure").single(first_row)
+
+
 def _logits(config: Config, *arguments: Any) -> Logits:
     return ConfidenceHeads(config, "confidence").logits(*arguments)
 
@@ -93,5 +97,6 @@ EMBED_MSA = _module_stage("msa_embedding", MsaEmbedding)
 EVOFORMER = _dropout_stage("evoformer", Evoformer, overwrites_first=True)
 AVERAGE = _stage("average", _average)
 FOLD = _dropout_stage("structure", StructureModule)
+SINGLE = _stage("single", _single, module="structure")
 CONFIDENCE = _module_stage("confidence", ConfidenceHeads)
 LOGITS = _stage("logits", _logits, module="confidence")

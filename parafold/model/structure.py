@@ -81,8 +81,7 @@ class StructureModule(Module):
     def __call__(self, embeddings: Embeddings, residues: Residues, previous_positions: Array) -> Fold:
         """A refining network starts from `previous_positions`; AlphaFold starts with every residue at the origin."""
         sizes, scale, refines = self.sizes, self.config.position_scale, self.config.refines_template
-        single = apply_dense("single", embeddings.first_row, sizes.single).astype(jnp.float32)
-        initial = apply_norm("single_norm", single)
+        initial = apply_norm("single_norm", self.single(embeddings.first_row))
         pair = apply_norm("pair_norm", embeddings.pair.astype(jnp.float32))
         # The iterations share their parameters, so the pair bias is the same in all of them.
         pair_bias = jnp.moveaxis(apply_dense("pair_bias", pair, sizes.point_heads), -1, 0)
@@ -102,6 +101,9 @@ class StructureModule(Module):
         positions = place_atoms(residues.aatype, backbone, trajectory.torsions)
         movement = _movement(positions, previous_positions, residues)
         return Fold(positions, single, movement, trajectory if refines else None)
+
+    def single(self, first_row: Array) -> Single:
+        return apply_dense("single", first_row, self.sizes.single).astype(jnp.float32)
 
 
 def _movement(positions: Array, previous_positions: Array, residues: Residues) -> Float[Array, ""]:

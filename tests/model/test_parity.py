@@ -19,6 +19,7 @@ RUNS = [
     ("homodimer", "model_4_multimer_v3"),
     ("insulin", "model_3_multimer_v3"),
 ]
+QUICK = [RUNS[2], RUNS[3], RUNS[6]]
 
 
 @pytest.fixture
@@ -30,7 +31,9 @@ def test_no_reference_run_is_left_out(runs):
     assert sorted(runs) == sorted(RUNS)
 
 
-@pytest.mark.parametrize("key", RUNS, ids="-".join)
+@pytest.mark.parametrize(
+    "key", [pytest.param(key, id="-".join(key), marks=() if key in QUICK else pytest.mark.slow) for key in RUNS]
+)
 def test_float32_on_the_cpu_equals_the_official_result(shared, runs, key):
     reference, run = shared / "reference", runs[key]
     found = deviation(reference, run, predict_run(reference, run, "cpu", "fp32", "auto"))

@@ -1,0 +1,1 @@
+"""Trains the starter model: a small network that refines a homologous template."""
