@@ -77,6 +77,8 @@ def train_step(config: Config, state: State, batch: Example, learning_rate: Arra
         return jnp.stack([weight * means[name] for name, weight in WEIGHTS.items()]).sum(), means
 
     gradient, means = jax.grad(total, has_aux=True)(state.params)
+    # This bias stays at zero: with no extra rows it counts a thousandfold, and every step would swamp the pair.
+    gradient["extra_stack/blocks/outer_product"]["output_bias"] *= 0
     direction, optimiser = _OPTIMISER.update(gradient, state.optimiser)
     stepped = State(jax.tree.map(lambda own, way: own - learning_rate * way, state.params, direction), optimiser)
     is_finite = jnp.isfinite(optax.tree.norm(gradient))
