@@ -69,6 +69,12 @@ def test_a_wrong_config_gets_one_line(given, message):
     assert "\n" not in str(refusal.value)
 
 
+def test_the_slurm_profile_names_its_missing_extra(monkeypatch):
+    monkeypatch.setattr("parafold.cli.workflow.find_spec", lambda name: None)
+    with pytest.raises(UsageError, match="needs the slurm extra"):
+        as_snakemake_reads("--profile", "slurm")
+
+
 def as_snakemake_reads(*arguments):
     import snakemake.cli
 
