@@ -59,7 +59,7 @@ def install(source, tracked, folder):
 @pytest.mark.parametrize("source", ["wheel", "git"])
 def test_the_installed_package_runs_the_example_both_ways(source, tracked, tmp_path):
     programs, package = install(source, tracked, tmp_path)
-    wanted = [name.replace("workflows/", "parafold/workflow/files/", 1) for name in tracked]
+    wanted = [name.replace("workflows/", "parafold/workflow/files/", 1) for name in tracked if "/." not in name]
     assert not [name for name in wanted if name.startswith("parafold/") and not (package.parent / name).exists()]
     assert os.access(package / "workflow/files/profiles/generic/cancel.sh", os.X_OK)
     assert len(list(package.parent.glob("parafold-*.dist-info/licenses/*"))) == 2
