@@ -8,7 +8,8 @@ COPY docker/install.sh /usr/local/share/parafold/install.sh
 RUN sh /usr/local/share/parafold/install.sh system \
     && useradd --create-home --uid 1000 parafold \
     && install --directory --owner parafold /data
-ENV PATH=/opt/parafold/bin:$PATH LANG=C.UTF-8
+# USER gives a name to whatever user `docker run --user` chooses.
+ENV PATH=/opt/parafold/bin:$PATH LANG=C.UTF-8 USER=parafold
 WORKDIR /data
 ENTRYPOINT ["parafold"]
 CMD ["--help"]
