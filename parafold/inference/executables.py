@@ -30,7 +30,7 @@ class Executables:
     """The compiled stages of one device. `prepare` and `run` are both runners for a `Network`."""
 
     def __init__(self, device: Any, cache: CompileCache | None) -> None:
-        self._device, self._cache = device, cache
+        self._sharding, self._cache = jax.sharding.make_single_device_sharding(device), cache
         self._known: dict[Any, _Executable] = {}
         self._lock = threading.Lock()
         self._compilers = ThreadPoolExecutor(usable_cores(), "compile")
@@ -59,7 +59,7 @@ class Executables:
         return self._known[key]
 
     def _start(self, stage: Stage, arguments: tuple[Any, ...], signature: str) -> _Executable:
-        sharding = jax.sharding.SingleDeviceSharding(self._device)
+        sharding = self._sharding
         shapes = jax.tree.map(lambda leaf: jax.ShapeDtypeStruct(leaf.shape, leaf.dtype, sharding=sharding), arguments)
         if self._cache and (entry := self._cache.read(signature)):
             return _Executable(
@@ -70,9 +70,7 @@ class Executables:
 
     def _lower(self, stage: Stage, shapes: tuple[Any, ...]) -> jax.stages.Lowered:
         donated = [_FIRST_ARRAY] if stage.overwrites_first else []
-        return jax.jit(
-            stage.apply, donate_argnums=donated, out_shardings=jax.sharding.SingleDeviceSharding(self._device)
-        ).lower(*shapes)
+        return jax.jit(stage.apply, donate_argnums=donated, out_shardings=self._sharding).lower(*shapes)
 
     def _compile(self, lowered: jax.stages.Lowered, signature: str) -> jax.stages.Compiled:
         compiled = lowered.compile(COMPILER_OPTIONS)
