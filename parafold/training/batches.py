@@ -18,9 +18,9 @@ _MOST_WORKERS = 8
 _examples: Examples  # of a worker process
 
 
-def without_relatives(entries: Sequence[Entry], excluded: Sequence[str], threads: int) -> list[Entry]:
+def without_relatives(entries: Sequence[Entry], excluded: Sequence[str]) -> list[Entry]:
     sequences = list({chain.sequence: None for entry in entries for chain in entry.chains})
-    relatives = {sequences[index] for hits in matches(excluded, sequences, threads) for index in hits}
+    relatives = {sequences[index] for hits in matches(excluded, sequences) for index in hits}
     kept = [entry for entry in entries if not any(chain.sequence in relatives for chain in entry.chains)]
     if not kept:
         raise InputError("Every structure is related to a sequence of --exclude, so none is left to train on.")

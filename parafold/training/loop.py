@@ -43,7 +43,7 @@ def train(
     deadline: float = math.inf,
 ) -> None:
     """Start or resume the run in `folder`. `deadline` is a value of `time.monotonic`."""
-    entries = without_relatives(entries, excluded, usable_cores())
+    entries = without_relatives(entries, excluded)
     config, batch = training_config(dtype), _any_batch(entries[0], settings)
     key = jax.random.key(settings.random_seed, impl="rbg")  # compiles much sooner than Threefry
     start = jax.jit(initial_state).trace(config, key, jax.tree.map(lambda array: array[0], batch))

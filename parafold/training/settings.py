@@ -12,7 +12,7 @@ class Settings:
 
     steps: int = 5000
     batch_size: int = 16
-    crop: int = 128  # residues
+    crop: int = 96  # residues
     learning_rate: float = 2e-3
     random_seed: int = 0
 

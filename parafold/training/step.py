@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
+from jax.flatten_util import ravel_pytree
 from jaxtyping import Array, PRNGKeyArray
 
 from parafold.kernels.plan import Plan
@@ -18,8 +19,8 @@ from parafold.training.examples import Example
 from parafold.training.losses import WEIGHTS, losses
 from parafold.weights.adapter import Params
 
-_LARGEST_GRADIENT = 0.5
-_OPTIMISER = optax.chain(optax.clip_by_global_norm(_LARGEST_GRADIENT), optax.scale_by_adam(b2=0.98))
+_LARGEST_GRADIENT = 1.0  # norm, for one example
+_OPTIMISER = optax.scale_by_adam(b2=0.98)
 _UNCHUNKED = Plan(workspace_bytes=1 << 62)
 
 # Called as `run(stage, *arguments)`.
@@ -28,7 +29,7 @@ Run = Callable[..., Any]
 
 class State(NamedTuple):
     params: Params
-    optimiser: optax.OptState
+    optimiser: optax.OptState  # of all parameters as one vector
 
 
 def training_config(dtype: str) -> Config:
@@ -61,27 +62,31 @@ def initial_state(config: Config, key: PRNGKeyArray, example: Example) -> State:
         return stage.apply(own, config, *arguments)
 
     forward(initialise, example)
-    return State(params, _OPTIMISER.init(params))
+    return State(params, _OPTIMISER.init(ravel_pytree(params)[0]))
 
 
 def train_step(config: Config, state: State, batch: Example, learning_rate: Array) -> tuple[State, dict[str, Array]]:
     """The next state and the mean losses. A step whose gradient is not finite is skipped."""
 
-    def total(params: Params) -> tuple[Array, dict[str, Array]]:
-        def score(example: Example) -> dict[str, Array]:
-            fold, logits = forward(lambda stage, *given: stage.apply(stage.own_params(params), config, *given), example)
-            assert fold.trajectory is not None
-            return losses(example, fold, fold.trajectory, logits)
+    def total(params: Params, example: Example) -> tuple[Array, dict[str, Array]]:
+        fold, logits = forward(lambda stage, *given: stage.apply(stage.own_params(params), config, *given), example)
+        assert fold.trajectory is not None
+        values = losses(example, fold, fold.trajectory, logits)
+        return jnp.stack([weight * values[name] for name, weight in WEIGHTS.items()]).sum(), values
 
-        means = jax.tree.map(jnp.mean, jax.vmap(score)(batch))
-        return jnp.stack([weight * means[name] for name, weight in WEIGHTS.items()]).sum(), means
+    def clipped_gradient(example: Example) -> tuple[Array, dict[str, Array]]:
+        gradient, values = jax.grad(total, has_aux=True)(state.params, example)
+        # This bias stays at zero: with no extra rows it counts a thousandfold, and every step would swamp the pair.
+        gradient["extra_stack/blocks/outer_product"]["output_bias"] *= 0
+        flat, _ = ravel_pytree(gradient)
+        return flat * _LARGEST_GRADIENT / jnp.maximum(jnp.linalg.norm(flat), _LARGEST_GRADIENT), values
 
-    gradient, means = jax.grad(total, has_aux=True)(state.params)
-    # This bias stays at zero: with no extra rows it counts a thousandfold, and every step would swamp the pair.
-    gradient["extra_stack/blocks/outer_product"]["output_bias"] *= 0
+    # Per example, as in AlphaFold. It also splits each weight's gradient, a tall product, over many GPU blocks.
+    gradient, means = jax.tree.map(lambda array: array.mean(0), jax.vmap(clipped_gradient)(batch))
+    flat, unravel = ravel_pytree(state.params)
     direction, optimiser = _OPTIMISER.update(gradient, state.optimiser)
-    stepped = State(jax.tree.map(lambda own, way: own - learning_rate * way, state.params, direction), optimiser)
-    is_finite = jnp.isfinite(optax.tree.norm(gradient))
-    return jax.tree.map(lambda new, old: jnp.where(is_finite, new, old), stepped, state), means | {
-        "skipped": ~is_finite
-    }
+    is_finite = jnp.isfinite(gradient).all()
+    flat, optimiser = optax.tree.where(
+        is_finite, (flat - learning_rate * direction, optimiser), (flat, state.optimiser)
+    )
+    return State(unravel(flat), optimiser), means | {"skipped": ~is_finite}
