@@ -7,7 +7,7 @@ from pathlib import Path
 
 from parafold.errors import InputError
 from parafold.features.template import Template
-from parafold.protein.pairwise import align_close_sequences, places_in_row
+from parafold.protein.pairwise import align_close_sequences, extend_match, places_in_row
 from parafold.protein.template_structure import (
     MMCIF_SUFFIXES,
     PDB_SUFFIXES,
@@ -63,6 +63,8 @@ class OwnTemplates:
         for index, domain in align_to_profile(profile, [chain.sequence for _, chain in others]) if others else ():
             file, chain = others[index]
             places = {column: domain.start + place for column, place in places_in_row(domain.row).items()}
+            if len(profile) == 1:  # the profile of a single sequence leaves out ends that do match
+                places = extend_match(query, chain.sequence, places)
             matches.append((file, _template(file, chain, len(query), places)))
 
         best: dict[tuple[str, str], Template] = {}

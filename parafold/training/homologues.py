@@ -1,4 +1,4 @@
-"""Finds each training chain's relatives among the others, and aligns them as a user's own templates are aligned."""
+"""Finds each training chain's relatives among the others, and aligns them with HMMER."""
 
 import functools
 import multiprocessing
