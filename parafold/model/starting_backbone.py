@@ -11,7 +11,7 @@ from parafold.protein.atoms import ATOM_COUNT, CA, CB, C
 
 _CONFORMATIONS = ((-63.0, -43.0), (-75.0, 145.0), (-120.0, 130.0))  # phi and psi of helix, polyproline II and strand
 _CLOSEST_CA = 5.0  # Å
-_CLEARANCE = 6.0  # Å between chains
+_CLEARANCE = 14.0  # Å between the backbones of chains, so that no side chains touch
 _COVERAGE_WORTH = 0.5  # of an aligned residue, beside 1 more for an identical one
 
 TemplateArrays = tuple[Int[np.ndarray, "residues"], Float[np.ndarray, "residues 37 3"], Bool[np.ndarray, "residues 37"]]

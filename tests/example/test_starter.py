@@ -44,7 +44,7 @@ def test_peptide_bonds_are_whole(example, target):
 
 def test_the_complex_is_not_docked_and_its_scores_say_so(example):
     structure = best(example, "hemoglobin")
-    assert cdist(*(structure.positions[structure.chain_index == chain, CA] for chain in (0, 1))).min() > 4
+    assert cdist(*(structure.positions[structure.chain_index == chain, CA] for chain in (0, 1))).min() > 10
     assert load_json(example[0] / "hemoglobin" / "scores_model_1_multimer_v3_pred_0.json")["iptm"] < 0.3
 
 
