@@ -1,6 +1,7 @@
 """`parafold validate`: predicts the bundled proteins of known structure, and fails if the folds are wrong."""
 
 import json
+import logging
 import tempfile
 from dataclasses import asdict
 from pathlib import Path
@@ -15,6 +16,8 @@ from parafold.presets import CHECKPOINTS, check_model_names
 from parafold.validation.cases import CASES, DATABASES
 from parafold.validation.verdict import LEAST_LDDT, LEAST_TM_SCORE, Comparison, compare
 from parafold.weights.sources import StarterWeights, open_weights
+
+log = logging.getLogger(__name__)
 
 USAGE = "parafold validate [--weights DIR|starter] [--output_dir DIR] [--json] [--FLAG ...]"
 
@@ -41,13 +44,15 @@ def run(arguments: list[str], flags: absl_flags.FlagValues) -> None:
     check_model_names("auto", tuple(flags.model_names))
     with tempfile.TemporaryDirectory() as scratch:
         comparisons = _predict_and_compare(Path(flags.output_dir or scratch), flags)
+    if not flags.output_dir:
+        log.info("The predictions were temporary. --output_dir keeps them.")
     judged = [comparison.passed for comparison in comparisons if comparison.passed is not None]
     print(_as_json(comparisons, all(judged)) if flags.json else _as_table(comparisons), flush=True)
     if not all(judged):
         raise ValidationError(
             f"{judged.count(False)} of {len(judged)} structures have a TM-score under {LEAST_TM_SCORE} or an lDDT "
             f"under {LEAST_LDDT}. If the same happens with --precision fp32 --kernels xla, suspect the weights; "
-            "if not, the GPU's faster paths. --output_dir keeps the structures."
+            "if not, the GPU's faster paths."
         )
 
 
