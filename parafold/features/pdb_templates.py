@@ -79,6 +79,8 @@ class HitReader:
             self.problems.append(f"{name} is obsolete, and {entry} replaces it")
         self.entries_read.append(entry)
         structure = TemplateStructure(self.mirror.path(entry))
+        if structure.seems_cut_short:
+            raise InputError(f"{structure.path.name} cannot be read: it is cut short")
         if structure.release_date is None:
             raise InputError(f"{structure.path.name} has no release date")
         if self.latest_date and structure.release_date > self.latest_date:

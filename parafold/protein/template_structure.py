@@ -1,13 +1,14 @@
 """The protein chains of an mmCIF or PDB file, as templates need them: whole sequences, and atoms by residue."""
 
-import gzip
-import zlib
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import date
 from functools import cached_property
+from itertools import cycle, takewhile
 from pathlib import Path
+from string import ascii_letters
 
 import gemmi
 import numpy as np
@@ -16,6 +17,7 @@ from jaxtyping import Bool, Float32
 
 from parafold.errors import InputError
 from parafold.protein.atoms import ATOM_COUNT, ATOM_INDEX
+from parafold.protein.text_files import read_lines, uncompressed_name
 
 MMCIF_SUFFIXES = (".cif", ".mmcif")
 PDB_SUFFIXES = (".pdb", ".ent")
@@ -24,6 +26,9 @@ _RELEASE_DATE_TAGS = (
     "_pdbx_audit_revision_history.revision_date",
     "_database_PDB_rev.date",
 )  # today's, and before 2017
+_MMCIF_START = re.compile(r"(?:\s|#.*)*+data_", re.IGNORECASE)
+# Amber's and CHARMM's names for protonation states, where the PDB does not give the name another meaning.
+_FORCE_FIELD_LETTERS = {"HID": "H", "HIE": "H", "HSD": "H", "HSP": "H", "CYX": "C", "ASH": "D", "GLH": "E"}
 _PEPTIDES = (gemmi.PolymerType.PeptideL, gemmi.PolymerType.PeptideD)
 _MONTHS = ("JAN", "FEB", "MAR", "APR", "MAY", "JUN", "JUL", "AUG", "SEP", "OCT", "NOV", "DEC")
 _LONGEST_CA_STEP = 4.5  # Å between bonded residues
@@ -57,31 +62,32 @@ class TemplateChain:
 
 
 class TemplateStructure:
-    """The first model of a file, which may be gzipped. Reading and `chains` raise `InputError`."""
+    """The first model of a file, which may be compressed. Reading and `chains` raise `InputError`."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
         self._block: gemmi.cif.Block | None = None
+        self.seems_cut_short = False
         with self._reading():
-            content = path.read_bytes()
-            self._text = (gzip.decompress(content) if content.startswith(b"\x1f\x8b") else content).decode(
-                "utf-8-sig", "replace"
-            )
-            if structure_suffix(path) in PDB_SUFFIXES:
+            if not path.stat().st_size:
+                raise ValueError("it is empty")
+            self._text = "".join(line + "\n" for _, line in read_lines(path))
+            if not _MMCIF_START.match(self._text):
+                if "\nATOM " not in "\n" + self._text:
+                    raise ValueError("it is neither mmCIF nor a PDB file with atoms")
                 self.release_date = _pdb_release_date(self._text)
             else:
                 self._block = gemmi.cif.read_string(self._text)[0]
                 self.release_date = _mmcif_release_date(self._block)
                 # The wwPDB closes every category with a `#` line, so even a cut between two rows shows.
-                is_deposited = self.release_date or self._block.find_values("_database_2.database_id")
-                if is_deposited and self._text.count("\n#") > 5 and not self._text.rstrip().endswith("#"):
-                    raise ValueError("it is cut short")
+                if self.release_date or self._block.find_values("_database_2.database_id"):
+                    self.seems_cut_short = self._text.count("\n#") > 5 and not self._text.rstrip().endswith("#")
 
     @cached_property
     def chains(self) -> tuple[TemplateChain, ...]:
         with self._reading():
             if self._block is None:
-                structure = gemmi.read_pdb_string(self._text)
+                structure = gemmi.read_pdb_string("\n".join(_with_named_chains(self._text.splitlines())))
             else:
                 structure = gemmi.make_structure_from_block(self._block)
             chains = tuple(_protein_chains(structure)) if len(structure) else ()
@@ -95,13 +101,43 @@ class TemplateStructure:
             yield
         except FileNotFoundError as error:
             raise InputError(f"{self.path.name} is missing") from error
-        except (OSError, EOFError, zlib.error, ValueError, RuntimeError, IndexError) as error:
-            cause = getattr(error, "strerror", None) or ("it is empty" if isinstance(error, IndexError) else error)
+        except (OSError, InputError, ValueError, RuntimeError, IndexError) as error:
+            cause = getattr(error, "strerror", None) or " ".join(str(error).split()).rstrip(".")
             raise InputError(f"{self.path.name} cannot be read: {cause}") from error
 
 
 def structure_suffix(path: Path) -> str:
-    return Path(path.name.lower().removesuffix(".gz")).suffix
+    return uncompressed_name(path).suffix.lower()
+
+
+def _with_named_chains(lines: list[str]) -> Iterator[str]:
+    """The first model of a PDB file as simulation programs write it, in a form that gemmi reads whole.
+
+    A blank chain gets a name. After a TER, rising numbers continue the chain, and others start a new one.
+    """
+    used = {line[21:22] for line in lines if line.startswith(("ATOM", "HETATM"))}
+    unused = (name for name in cycle(ascii_letters) if name not in used or used.issuperset(ascii_letters))
+    names = {" ": next(unused)}
+    last, ter = "", ""  # the latest ATOM line, and a TER that waits for the next one
+    for line in takewhile(lambda line: not line.startswith("ENDMDL"), lines):
+        if line.startswith("TER"):
+            ter = "TER"
+            continue
+        if line.startswith("ATOM") and len(line) > 26:
+            if ter and line[21] == last[21:22] and _letter(line[17:20]) != "X":
+                if line[22:27] >= last[22:27]:  # right-aligned, so the text sorts as the number does
+                    ter = ""
+                else:
+                    names[line[21]] = next(unused)
+            last = line
+        if ter:
+            yield ter
+            ter = ""
+        column = 21 if line.startswith(("ATOM", "HETATM")) else 11 if line.startswith("SEQRES") else len(line)
+        name = line[column : column + 1]
+        yield line[:column] + names.get(name, name) + line[column + 1 :]
+    yield ter
+    yield ""
 
 
 def _mmcif_release_date(block: gemmi.cif.Block) -> date | None:
@@ -168,5 +204,5 @@ def _unlisted_residues(span: gemmi.ResidueSpan) -> dict[int, gemmi.Residue]:
 
 def _letter(residue_name: str) -> str:
     """A modified residue counts as its parent."""
-    letter = protein_letters_3to1_extended.get(residue_name, "X")
+    letter = _FORCE_FIELD_LETTERS.get(residue_name) or protein_letters_3to1_extended.get(residue_name, "X")
     return letter if len(letter) == 1 else "X"

@@ -15,6 +15,7 @@ from parafold.protein.template_structure import (
     TemplateStructure,
     structure_suffix,
 )
+from parafold.protein.text_files import uncompressed_name
 from parafold.search.engine import Query
 from parafold.search.fingerprint import fingerprint_if_readable
 from parafold.search.hmmer import align_to_profile
@@ -44,7 +45,9 @@ class OwnTemplates:
                 structure = TemplateStructure(path)
                 if self._latest_date and structure.release_date and structure.release_date > self._latest_date:
                     raise InputError(f"{path.name} was released on {structure.release_date}, after --max_template_date")
-                chains += [(Path(path.name.removesuffix(".gz")).stem, chain) for chain in structure.chains]
+                chains += [(uncompressed_name(path).stem, chain) for chain in structure.chains]
+                if structure.seems_cut_short:
+                    log.warning("%s of --template_dir was edited or is cut short. Its atoms are used.", path.name)
             except InputError as problem:
                 log.warning("A template of --template_dir was skipped: %s.", problem)
         return chains

@@ -10,6 +10,7 @@ from Bio.PDB import MMCIFParser
 
 from parafold.protein.atoms import ATOM_INDEX, CA
 from parafold.protein.template_structure import TemplateStructure
+from tests.search.synthetic import A, B, structure
 
 ENTRIES = {  # release date, and the length of each protein chain
     "1lcd": (date(1994, 1, 31), {"A": 51}),  # NMR models, DNA chains, author and label names differ
@@ -63,3 +64,39 @@ def test_the_pdb_format_gives_the_same_chains(real, entry, tmp_path):
     for ours, theirs in zip(converted.chains, TemplateStructure(real(entry)).chains, strict=True):
         assert (ours.name, ours.sequence) == (theirs.name, theirs.sequence)
         np.testing.assert_array_equal(ours.atoms[0], theirs.atoms[0])
+
+
+def atom_lines(sequence, chain="A"):
+    return [
+        line[:21] + chain + line[22:]
+        for line in structure("1own", sequence).make_pdb_string().splitlines()
+        if line.startswith("ATOM")
+    ]
+
+
+def with_ter_after_residue_20(lines):
+    place = next(index for index, line in enumerate(lines) if int(line[22:26]) > 20)
+    return [*lines[:place], "TER", *lines[place:]]
+
+
+SAVED_AS = {
+    "blank chain": lambda lines: "\n".join(line[:21] + " " + line[22:] for line in lines).encode(),
+    "TER in a chain": lambda lines: "\n".join(with_ter_after_residue_20(lines)).encode(),
+    "force field": lambda lines: "\n".join(lines).replace("HIS", "HIE").replace("CYS", "CYX").encode(),
+    "coordinates only": lambda lines: "\n".join(line[:54] for line in lines).encode(),
+    "carriage returns": lambda lines: "\r".join(lines).encode(),
+    "UTF-16": lambda lines: "\n".join(lines).encode("utf-16"),
+    "mmCIF": lambda lines: gemmi.read_pdb_string("\n".join(lines)).make_mmcif_document().as_string().encode(),
+}
+
+
+@pytest.mark.parametrize("form", SAVED_AS)
+def test_a_pdb_file_as_other_programs_save_it_gives_the_whole_chain(tmp_path, form):
+    (tmp_path / "mine.pdb").write_bytes(SAVED_AS[form](atom_lines(A + "HC")))
+    (chain,) = TemplateStructure(tmp_path / "mine.pdb").chains
+    assert chain.sequence == A + "HC" and chain.atoms[1][:, CA].all()
+
+
+def test_unnamed_chains_are_told_apart_by_ter_and_their_numbers(tmp_path):
+    (tmp_path / "mine.pdb").write_text("\n".join([*atom_lines(A, " "), "TER", *atom_lines(B, " "), "TER", "END"]))
+    assert [chain.sequence for chain in TemplateStructure(tmp_path / "mine.pdb").chains] == [A, B]

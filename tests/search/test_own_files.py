@@ -125,3 +125,9 @@ def test_close_structures_come_before_homologues_and_bad_files_are_skipped_by_na
 def test_a_folder_with_nothing_to_use_is_refused(features, template_dir, flag):
     outcome = features({"a": A}, msa_mode="single_sequence", **{flag: template_dir})
     assert outcome.status == InputError.exit_code and f"--{flag}" in outcome.log
+
+
+def test_an_entry_that_was_edited_by_hand_is_used_with_a_warning(features, template_dir):
+    (template_dir / "mine.cif").write_text("#\n" * 7 + mmcif("7own", A, "2001-01-01") + "_note.text mine\n")
+    outcome = features({"a": A}, msa_mode="single_sequence", template_dir=template_dir)
+    assert outcome.chains("a")[0]["templates"] == ["mine_A"] and "mine.cif of --template_dir was edited" in outcome.log
