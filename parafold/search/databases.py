@@ -1,5 +1,7 @@
 """Finds the databases in an AlphaFold or ColabFold data folder, and checks that they can be read."""
 
+import logging
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -7,6 +9,10 @@ from parafold.errors import SearchError, UsageError
 from parafold.search.fingerprint import digest, fingerprint
 from parafold.search.settings import Settings
 
+log = logging.getLogger(__name__)
+
+_TAIL_BYTES = 2**18
+_INDEX_ENTRY = re.compile(rb"\t(\d+)\t(\d+)$", re.MULTILINE)  # offset and length
 _HHSUITE_MARK = "_cs219.ffindex"
 _MMSEQS_MARK = ".dbtype"
 _WITHOUT = {"uniprot": "do without pairing (--pair_mode unpaired)", "bfd": "use --db_preset reduced_dbs"}
@@ -62,8 +68,10 @@ def locate(name: str, settings: Settings) -> Path | None:
     try:
         if not settings.data_dir.is_dir():
             raise SearchError(f"--data_dir {settings.data_dir} is not a folder.")
-        for pattern in (layout.path, *layout.other_releases):
-            if found := [path for path in settings.data_dir.glob(pattern + layout.mark) if path.exists()]:
+        patterns = [pattern + layout.mark for pattern in (layout.path, *layout.other_releases)]
+        patterns += [f"{pattern}.gz" for pattern in patterns if pattern.endswith((".fasta", ".fa"))]
+        for pattern in patterns:
+            if found := [path for path in settings.data_dir.glob(pattern) if path.exists()]:
                 return Path(str(max(found).absolute()).removesuffix(layout.mark))
     except OSError as error:
         raise SearchError(f"Cannot look for the {name} database in {error.filename}: {error.strerror}.") from error
@@ -93,9 +101,30 @@ def open_database(name: str, settings: Settings) -> Database:
         files = _files(path, LAYOUTS[name].mark)
         if empty := [file for file in files if not file.stat().st_size]:
             raise SearchError(f"The {name} database is damaged: {empty[0]} is empty.")
+        _check_ends(name, files)
         return Database(name, path, digest([fingerprint(file) for file in files]))
     except OSError as error:
         raise SearchError(f"Cannot read the {name} database: {error.filename or path}: {error.strerror}.") from error
+
+
+def _check_ends(name: str, files: list[Path]) -> None:
+    """Notice a copy or download that stopped early. BFD's index has gigabytes, so only its last entries are read."""
+    for index in (file for file in files if file.suffix == ".ffindex"):
+        data = index.with_suffix(".ffdata")
+        ends = (int(offset) + int(length) for offset, length in _INDEX_ENTRY.findall(_tail(index)))
+        if max(ends, default=0) > data.stat().st_size:
+            raise SearchError(f"The {name} database is damaged: {data} is cut short.")
+    if len(files) == 1:
+        with files[0].open("rb") as fasta:
+            is_plain = fasta.read(1) == b">"
+        if is_plain and not _tail(files[0]).endswith(b"\n"):
+            log.warning("The %s database may be cut short: %s stops in the middle of a line.", name, files[0])
+
+
+def _tail(path: Path) -> bytes:
+    with path.open("rb") as file:
+        file.seek(max(0, path.stat().st_size - _TAIL_BYTES))
+        return file.read()
 
 
 def is_mmseqs_database(path: Path) -> bool:

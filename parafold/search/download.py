@@ -103,7 +103,8 @@ def _file_name(url: str) -> str:
 
 
 def _is_there(name: str, settings: Settings) -> bool:
-    if locate(name, settings) is None:
+    path = locate(name, settings)
+    if path is None or path.suffix == ".gz":  # which may be another program's unfinished download
         return False
     try:
         log.info("%s is already in %s.", name, open_database(name, settings).path.parent)

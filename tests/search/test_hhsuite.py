@@ -111,3 +111,11 @@ def test_a_hit_becomes_a_row_with_its_insertions_and_deletions():
 def test_a_report_that_is_cut_short_is_refused():
     with pytest.raises(SearchError, match="damaged at hit 1"):
         parse_hhr(REPORT[:-20], "ACDEFGHIKL")
+
+
+@pytest.mark.parametrize(("name", "status"), [("pdb70", 0), ("bfd", SearchError.exit_code)])
+def test_a_file_shorter_than_its_index_is_named(features, full_dir, name, status):
+    path = full_dir / f"{LAYOUTS[name].path}_a3m.ffdata"
+    path.write_bytes(path.read_bytes()[:-20])
+    outcome = features({"a": A}, data_dir=full_dir)
+    assert outcome.status == status and f"{path} is cut short" in outcome.log

@@ -1,5 +1,6 @@
 """`parafold features` on a made-up database folder."""
 
+import gzip
 import json
 import shutil
 import subprocess
@@ -196,3 +197,19 @@ def test_the_stage_never_imports_jax(data_dir, tmp_path):
     arguments = [write_fasta(tmp_path / "in.fasta", [("pair", f"{A}:{B}")]), f"--data_dir={data_dir}"]
     command = [sys.executable, "-c", script, "features", *arguments, f"--output_dir={tmp_path}/out"]
     assert subprocess.run(command, capture_output=True, text=True).stdout.split() == ["0", "False"]
+
+
+def test_gzipped_databases_are_found_under_the_data_folder(features, data_dir, tmp_path):
+    plain = features({"a": A}, data_dir=data_dir)["a"]
+    for name in ("uniref90", "mgnify"):
+        path = data_dir / LAYOUTS[name].path
+        path.with_name(f"{path.name}.gz").write_bytes(gzip.compress(path.read_bytes()))
+        path.unlink()
+    np.testing.assert_array_equal(features({"a": A}, data_dir=data_dir, output_dir=tmp_path / "gz")["a"].msa, plain.msa)
+
+
+def test_a_database_that_stops_in_a_line_gets_a_warning(features, data_dir):
+    assert "cut short" not in features({"a": A}, data_dir=data_dir).log
+    path = data_dir / LAYOUTS["uniref90"].path
+    path.write_bytes(path.read_bytes()[:-5])
+    assert "uniref90 database may be cut short" in features({"a": A}, data_dir=data_dir).log
