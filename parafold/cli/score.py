@@ -1,6 +1,7 @@
 """`parafold score`: the interface scores of a predicted complex, whichever AlphaFold 2 program predicted it."""
 
 import json
+import logging
 import math
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -13,6 +14,8 @@ from parafold.artifacts.predictions import read_scores
 from parafold.errors import InputError, UsageError
 from parafold.protein.structure_files import read_model, to_structure
 from parafold.scoring.interfaces import DEFAULT_PAE_CUTOFF, Interface, score_interfaces
+
+log = logging.getLogger(__name__)
 
 USAGE = "parafold score STRUCTURE PAE_JSON [--pae_cutoff 10] [--json]"
 _HEADINGS = {
@@ -62,6 +65,12 @@ def _score_files(structure_path: Path, pae_path: Path, pae_cutoff: float) -> lis
         raise InputError(f"{structure_path} has one chain, so it has no interface to score.")
     if errors.plddt is not None:
         structure = replace(structure, plddt=errors.plddt)
+    source = structure_path if errors.plddt is None else pae_path
+    if structure.plddt.max() <= 0:
+        raise InputError(f"{source} has no pLDDT, which pDockQ needs: every value is 0. Use the predictor's own file.")
+    if structure.plddt.max() <= 1:
+        log.warning("%s has pLDDT from 0 to 1, which is multiplied by 100.", source)
+        structure = replace(structure, plddt=structure.plddt * 100)
     known = {tuple(names): errors.iptm} | _own_iptms(pae_path)  # the whole complex's is a pair's only in a dimer
     interfaces = score_interfaces(structure, errors.matrix, pae_cutoff, names)
     return [replace(interface, iptm=known.get(interface.chains)) for interface in interfaces]
