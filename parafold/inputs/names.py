@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 MAX_NAME_LENGTH = 100
 _DIGEST_LENGTH = 8
+_REPORT_FILES = ("report.html", "summary.csv")  # they lie beside the targets' folders
 _UNSAFE = re.compile(r"[^A-Za-z0-9_.-]+")
 _GREEK_LETTER = re.compile(r"GREEK (?:SMALL|CAPITAL) LETTER (?:FINAL )?(\w+)")
 
@@ -29,7 +30,7 @@ def distinct_names(texts: Sequence[str]) -> list[str]:
     target to a list seldom renames another.
     """
     names = [safe_name(text) for text in texts]
-    taken: set[str] = set()
+    taken = set(_REPORT_FILES)
     for index in sorted(range(len(texts)), key=lambda index: names[index] != texts[index]):
         while names[index].lower() in taken:
             names[index] = _with_digest(names[index], texts[index] + names[index])

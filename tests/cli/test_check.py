@@ -26,3 +26,9 @@ def test_a_screen_is_shown_and_a_mode_needs_its_lists(tmp_path, capsys):
     assert [target["name"] for target in json.loads(capsys.readouterr().out)] == ["a_and_a", "a_and_b", "b_and_b"]
     assert run_command(["check", str(tmp_path / "in.fasta"), "--mode=pulldown"]) == 2
     assert "needs --protein_lists" in capsys.readouterr().err
+
+
+def test_no_target_takes_the_place_of_the_report(tmp_path, capsys):
+    (tmp_path / "in.fasta").write_text(">Summary.csv\nNLYIQWLKDGGPSSGRPPPS\n")
+    assert run_command(["check", str(tmp_path / "in.fasta"), "--json"]) == 0
+    assert json.loads(capsys.readouterr().out)[0]["name"].startswith("Summary.csv-")
