@@ -110,7 +110,10 @@ def _read_folder(folder: Path) -> Iterator[Entry]:
         if structure_suffix(path) not in MMCIF_SUFFIXES + PDB_SUFFIXES:
             continue
         try:
-            chains = [_observed(chain) for chain in TemplateStructure(path).chains]
+            structure = TemplateStructure(path)
+            if structure.seems_cut_short:
+                raise InputError(f"{path.name} is cut short")
+            chains = [_observed(chain) for chain in structure.chains]
         except InputError as problem:
             log.warning("A structure was skipped: %s.", problem)
             continue

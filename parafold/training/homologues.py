@@ -4,7 +4,7 @@ import functools
 import multiprocessing
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Int
@@ -26,7 +26,7 @@ class Homologue(NamedTuple):
 def matches(queries: Sequence[str], sequences: Sequence[str]) -> Iterator[list[int]]:
     """For each query, the indices of the sequences that phmmer finds, best first."""
 
-    def digital(texts: Sequence[str]) -> easel.DigitalSequenceBlock:
+    def digital(texts: Sequence[str]) -> Any:
         named = (easel.TextSequence(name=str(index), sequence=text) for index, text in enumerate(texts))
         return easel.TextSequenceBlock(named).digitize(amino)
 
