@@ -25,9 +25,9 @@ from typing import Any
 import numpy as np
 
 from parafold.artifacts.features import FEATURES_FILE, read_provenance
+from parafold.cores import usable_cpus
 from parafold.protein.alphabet import RESIDUES
 from parafold.search.databases import LAYOUTS
-from parafold.search.settings import usable_cpus
 from parafold.search.sources import MAX_ROWS
 
 SHARES = {"uniref90": 0.25, "mgnify": 0.35, "small_bfd": 0.1, "uniprot": 0.3}  # of the megabytes

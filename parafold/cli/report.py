@@ -6,10 +6,10 @@ from pathlib import Path
 
 from absl import flags as absl_flags
 
+from parafold.cores import usable_cpus
 from parafold.errors import UsageError
 from parafold.report.build import REPORT_FILE, write_report
 from parafold.report.summary import SUMMARY_FILE, Row
-from parafold.search.settings import usable_cpus
 from parafold.workflow.status import read_statuses
 
 log = logging.getLogger(__name__)

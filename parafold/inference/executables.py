@@ -1,13 +1,13 @@
 """Compiles stages ahead of their use, side by side, and runs them."""
 
 import logging
-import os
 import threading
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import Any, NamedTuple
 
 import jax
 
+from parafold.cores import usable_cpus
 from parafold.inference.compile_cache import CompileCache, Entry
 from parafold.kernels.plan import COMPILER_OPTIONS
 from parafold.model.stages import Stage
@@ -22,10 +22,6 @@ class _Executable(NamedTuple):
     outputs: Any  # a tree of `jax.ShapeDtypeStruct`
 
 
-def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
 class Executables:
     """The compiled stages of one device. `prepare` and `run` are both runners for a `Network`."""
 
@@ -33,7 +29,7 @@ class Executables:
         self._sharding, self._cache = jax.sharding.make_single_device_sharding(device), cache
         self._known: dict[Any, _Executable] = {}
         self._lock = threading.Lock()
-        self._compilers = ThreadPoolExecutor(usable_cores(), "compile")
+        self._compilers = ThreadPoolExecutor(usable_cpus(), "compile")
 
     def prepare(self, stage: Stage, *arguments: Any) -> Any:
         """Start compiling the stage for arguments of these shapes, and return the shapes of its outputs."""
@@ -59,8 +55,9 @@ class Executables:
         return self._known[key]
 
     def _start(self, stage: Stage, arguments: tuple[Any, ...], signature: str) -> _Executable:
-        sharding = self._sharding
-        shapes = jax.tree.map(lambda leaf: jax.ShapeDtypeStruct(leaf.shape, leaf.dtype, sharding=sharding), arguments)
+        shapes = jax.tree.map(
+            lambda leaf: jax.ShapeDtypeStruct(leaf.shape, leaf.dtype, sharding=self._sharding), arguments
+        )
         if self._cache and (entry := self._cache.read(signature)):
             return _Executable(
                 self._compilers.submit(self._load, self._cache, entry, stage, shapes, signature), entry.outputs

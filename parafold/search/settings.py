@@ -1,6 +1,5 @@
 """Everything that the CPU stage can be told."""
 
-import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import date
@@ -8,6 +7,7 @@ from pathlib import Path
 from typing import Literal
 
 from parafold.artifacts.files import cache_root
+from parafold.cores import usable_cpus
 
 MsaMode = Literal["local", "mmseqs2", "server", "single_sequence"]
 DbPreset = Literal["auto", "reduced_dbs", "full_dbs"]
@@ -15,11 +15,6 @@ TemplateSearch = Literal["auto", "hhsearch", "hmmsearch", "none"]
 PairMode = Literal["paired_unpaired", "paired", "unpaired"]
 
 COLABFOLD_SERVER = "https://api.colabfold.com"
-
-
-def usable_cpus() -> int:
-    """The cores that this process may run on, which a scheduler may have narrowed."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 @dataclass(frozen=True)

@@ -15,8 +15,8 @@ import jax
 import numpy as np
 
 from parafold.artifacts.files import atomic_output
+from parafold.cores import usable_cpus
 from parafold.errors import PredictionError
-from parafold.inference.executables import usable_cores
 from parafold.kernels.plan import COMPILER_OPTIONS
 from parafold.training.batches import Batches, without_relatives
 from parafold.training.checkpoint import Position, read_checkpoint, write_checkpoint
@@ -46,7 +46,8 @@ def train(
     entries = without_relatives(entries, excluded)
     config, batch = training_config(dtype), _any_batch(entries[0], settings)
     key = jax.random.key(settings.random_seed, impl="rbg")  # compiles much sooner than Threefry
-    start = jax.jit(initial_state).trace(config, key, jax.tree.map(lambda array: array[0], batch))
+    example = jax.tree.map(lambda array: array[0], batch)
+    start = jax.jit(initial_state).trace(config, key, example)
     shapes = jax.tree.map(lambda info: jax.ShapeDtypeStruct(info.shape, info.dtype), start.out_info)
     state, position = None, Position()
     if (folder / CHECKPOINT_FILE).exists():
@@ -55,10 +56,10 @@ def train(
     if state is None or position.progress < 1:
         lowered = jax.jit(train_step, donate_argnums=1).lower(config, shapes, batch, np.float32(0))
         with ThreadPoolExecutor() as threads:  # the search and the two compilations each take long
-            batches = threads.submit(Batches, entries, settings, position.step, usable_cores())
+            batches = threads.submit(Batches, entries, settings, position.step, usable_cpus())
             step = threads.submit(lowered.compile, COMPILER_OPTIONS)
             if state is None:
-                state = start.lower().compile()(config, key, jax.tree.map(lambda array: array[0], batch))
+                state = start.lower().compile()(config, key, example)
         with closing(batches.result()):
             compiled = functools.partial(step.result(), config)
             state, position = _run_steps(compiled, state, position, batches.result(), folder, settings, deadline)
