@@ -1,15 +1,15 @@
 """Length buckets and GPU memory estimates. Free of JAX, so that a workflow can plan with them."""
 
-from parafold.presets import Sizes
+from parafold.presets import Family, Sizes
 
 GIB = 1 << 30
 MIN_WORKSPACE_BYTES = 1 << 26
-MAX_WORKSPACE_BYTES = 1 << 30
+MAX_WORKSPACE_BYTES = 1 << 29
 
-# How many pair and MSA representations are alive during triangle attention, and during MSA attention. Both count the
-# two that a monomer's embedded templates take.
-_PEAKS = ((7.5, 1.5), (3.5, 6))
-_UNFUSED_FACTOR = 1.5  # XLA also stores what the CUDA kernels keep in registers
+# How many pair and MSA representations are alive during a triangle step, and during MSA attention, by XLA's own count.
+_PEAKS = ((4.3, 1), (1.3, 4))
+_MONOMER_TEMPLATES = 2  # pair representations; they are embedded once and kept for every pass
+_UNFUSED_FACTOR = 2.4  # XLA also stores what the CUDA kernels keep in registers
 _WORKSPACE_COPIES = 2
 _PARAMETER_BYTES = 400 << 20
 
@@ -29,10 +29,17 @@ def estimate_gpu_bytes(
     fused: bool = True,
     workspace_bytes: int = MIN_WORKSPACE_BYTES,
     sizes: Sizes = Sizes(),  # noqa: B008
+    family: Family | None = None,
 ) -> int:
     """The most memory that predicting so many residues takes. By default: a full MSA, bfloat16, the CUDA kernels."""
     padded = bucket_length(length)
     pair = padded * padded * sizes.pair
     msa = padded * max(cluster_rows * sizes.msa, extra_rows * sizes.extra_msa)
     activations = int(max(pairs * pair + msas * msa for pairs, msas in _PEAKS)) * bytes_per_number
-    return _PARAMETER_BYTES + int(activations * (1 if fused else _UNFUSED_FACTOR)) + _WORKSPACE_COPIES * workspace_bytes
+    kept = 0 if family == "multimer" else _MONOMER_TEMPLATES * pair * bytes_per_number
+    return (
+        _PARAMETER_BYTES
+        + kept
+        + int(activations * (1 if fused else _UNFUSED_FACTOR))
+        + _WORKSPACE_COPIES * workspace_bytes
+    )

@@ -8,6 +8,7 @@ from parafold.cli.common import define_target_flags
 from parafold.cli.screens import define_screen_flags, targets_from
 from parafold.inputs.target_lists import describe_target
 from parafold.memory import estimate_gpu_bytes
+from parafold.presets import choose_family
 from parafold.protein.target import Target
 
 USAGE = "parafold check INPUT... [--json]"
@@ -26,16 +27,19 @@ def run(arguments: list[str], flags: absl_flags.FlagValues) -> None:
     targets = targets_from(arguments, flags)
     if flags.json:
         sized = [
-            describe_target(target) | {"length": target.length, "gpu_bytes": estimate_gpu_bytes(target.length)}
-            for target in targets
+            describe_target(target) | {"length": target.length, "gpu_bytes": _gpu_bytes(target)} for target in targets
         ]
         print(json.dumps(sized, indent=2))
         return
     width = max(len("target"), *(len(target.name) for target in targets))
     print(f"{'target':<{width}}  chains  length  GPU memory  sequence")
     for target in targets:
-        memory = f"{estimate_gpu_bytes(target.length) / 2**30:.1f} GiB"
+        memory = f"{_gpu_bytes(target) / 2**30:.1f} GiB"
         print(f"{target.name:<{width}}  {len(target.chains):>6}  {target.length:>6}  {memory:>10}  {_preview(target)}")
+
+
+def _gpu_bytes(target: Target) -> int:
+    return estimate_gpu_bytes(target.length, family=choose_family("auto", len(target.chains)))
 
 
 def _preview(target: Target) -> str:

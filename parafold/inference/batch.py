@@ -32,7 +32,8 @@ def predict_batch(
     from parafold.inference.pipeline import predict_all
     from parafold.inference.session import Session
 
-    with closing(Session(settings, hardware)) as session:
+    first_needed = [job.checkpoint for job in first.jobs if job.name not in first.finished]
+    with closing(Session(settings, hardware, first_needed)) as session:
         predict_all(session, itertools.chain([first], works), attempt)
 
 

@@ -66,7 +66,7 @@ class Executables:
         return _Executable(self._compilers.submit(self._compile, lowered, signature), _output_shapes(lowered))
 
     def _lower(self, stage: Stage, shapes: tuple[Any, ...]) -> jax.stages.Lowered:
-        donated = [_FIRST_ARRAY] if stage.overwrites_first else []
+        donated = [_FIRST_ARRAY] * stage.overwrites_first + [_FIRST_ARRAY + 1] * stage.overwrites_second
         return jax.jit(stage.apply, donate_argnums=donated, out_shardings=self._sharding).lower(*shapes)
 
     def _compile(self, lowered: jax.stages.Lowered, signature: str) -> jax.stages.Compiled:

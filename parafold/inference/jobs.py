@@ -4,6 +4,7 @@ import hashlib
 import secrets
 import zlib
 from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from itertools import takewhile
 from pathlib import Path
@@ -133,8 +134,9 @@ def plan_work(folder: Path, features: Features, settings: Settings) -> Work:
     checkpoints = settings.checkpoints(features.family)
     first_seed = _drawn_seed(folder) if settings.random_seed is None else settings.random_seed
     jobs, finished = [], {}
-    for checkpoint in checkpoints:
-        checksum = settings.weights.checksum(checkpoint)
+    with ThreadPoolExecutor() as pool:  # half a second each, the first time
+        checksums = list(pool.map(settings.weights.checksum, checkpoints))
+    for checkpoint, checksum in zip(checkpoints, checksums, strict=True):
         # Spelled out, so that a field added to Checkpoint does not make every stored result stale.
         own = (checkpoint.name, checksum, checkpoint.max_clusters, checkpoint.max_extra, checkpoint.recycles)
         for index in range(settings.num_seeds):

@@ -3,10 +3,11 @@
 import functools
 import logging
 import queue
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, contextmanager
 from typing import Any
 
 from parafold.artifacts.failures import Attempt
@@ -22,6 +23,7 @@ from parafold.inference.session import Session
 log = logging.getLogger(__name__)
 
 _TARGETS_AHEAD = 3
+_SWITCH_SECONDS = 2e-4
 
 
 def predict_all(session: Session, works: Iterator[Work], attempt: Attempt) -> None:
@@ -35,9 +37,21 @@ def predict_all(session: Session, works: Iterator[Work], attempt: Attempt) -> No
     devices = session.devices()
     # With several devices, one that looked far ahead would take the others' share of a short batch.
     ahead = _TARGETS_AHEAD if len(devices) == 1 else 1
-    workers = [_Background(_serve, Predictor(session, device), take, attempt, ahead) for device in devices]
-    for worker in workers:
-        worker.wait()
+    with _quick_thread_switches():
+        workers = [_Background(_serve, Predictor(session, device), take, attempt, ahead) for device in devices]
+        for worker in workers:
+            worker.wait()
+
+
+@contextmanager
+def _quick_thread_switches() -> Iterator[None]:
+    """While one thread traces, each file read and each launch by the others would wait 5 ms for Python's lock."""
+    usual = sys.getswitchinterval()
+    sys.setswitchinterval(_SWITCH_SECONDS)
+    try:
+        yield
+    finally:
+        sys.setswitchinterval(usual)
 
 
 class _Background(threading.Thread):

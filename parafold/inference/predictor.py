@@ -17,6 +17,7 @@ from parafold.inference.compile_cache import CompileCache
 from parafold.inference.executables import Executables
 from parafold.inference.jobs import Job
 from parafold.inference.padding import choose_sampling, pad_features
+from parafold.inference.parameters import parameter_specs
 from parafold.inference.prediction import Pass, Prediction, select_residues
 from parafold.inference.recycling import Outcome, raw_outputs, recycle_until_settled, streams
 from parafold.inference.session import Session
@@ -24,7 +25,7 @@ from parafold.kernels.ladder import Selection
 from parafold.kernels.probe_process import first_line
 from parafold.memory import GIB, MAX_WORKSPACE_BYTES, MIN_WORKSPACE_BYTES, bucket_length, estimate_gpu_bytes
 from parafold.model.heads import DISTANCE_EDGES
-from parafold.model.network import Network, Runner, parameter_shapes
+from parafold.model.network import Network, Runner
 from parafold.model.types import Confidence, Config, Inputs
 from parafold.presets import TEMPLATE_SLOTS
 from parafold.protein.structure import chain_name
@@ -71,8 +72,7 @@ class Predictor:
         """Start reading the weights and compiling. It may be called from another thread while `predict` runs."""
         workspace = self._fitting_workspace(subject, job)
         self._session.weights(job.checkpoint)
-        shapes = parameter_shapes(job.checkpoint.architecture)
-        params: Any = {m: {n: jax.ShapeDtypeStruct(s, np.float32) for n, s in own.items()} for m, own in shapes.items()}
+        params = parameter_specs(job.checkpoint.architecture, self._session.dtype)
         try:
             network = self._network(subject, job, params, self._session.selection, workspace, self._executables.prepare)
             fold = network.run_pass(streams(job, 0))
@@ -150,6 +150,7 @@ class Predictor:
             fused=self._session.selection.backends[0] == "cuda",
             workspace_bytes=workspace,
             sizes=job.checkpoint.architecture.sizes,
+            family=subject.features.family,
         )
 
     def _fitting_workspace(self, subject: Subject, job: Job) -> int:

@@ -4,7 +4,9 @@ import logging
 import platform
 import threading
 from collections import Counter
+from collections.abc import Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import replace
 from typing import Any
 
 import haiku as hk
@@ -17,6 +19,7 @@ from parafold.artifacts.files import cache_root
 from parafold.errors import HardwareError
 from parafold.hardware.report import Hardware
 from parafold.inference.jobs import Settings
+from parafold.inference.parameters import held_params
 from parafold.kernels import ladder
 from parafold.kernels.plan import Machine
 from parafold.model.network import parameter_shapes
@@ -30,7 +33,8 @@ _DTYPES = {"fp32": "float32", "bf16": "bfloat16"}
 
 
 class Session:
-    def __init__(self, settings: Settings, hardware: Hardware) -> None:
+    def __init__(self, settings: Settings, hardware: Hardware, first_needed: Iterable[Checkpoint] = ()) -> None:
+        """The `first_needed` checkpoints are read while the kernels are built and probed."""
         self.settings, self.hardware = settings, hardware
         self.precision = _choose_precision(settings.precision, hardware)
         self.dtype = _DTYPES[self.precision]
@@ -48,6 +52,8 @@ class Session:
         self._reader = ThreadPoolExecutor(2, "weights")
         self._weights: dict[str, Future[Weights]] = {}
         self._notices: set[str] = set()
+        for checkpoint in first_needed:
+            self.weights(checkpoint)
         # Before this process uses the GPU: a card in exclusive mode takes one process at a time.
         self.selection = ladder.select(kernel_cases(settings.weights.sizes), self.dtype, settings.kernels, self.machine)
         counts = Counter(backend for _, backend in self.selection.plan.choices)
@@ -87,7 +93,7 @@ class Session:
         if weights.notice and weights.notice not in self._notices:
             self._notices.add(weights.notice)
             log.warning("%s", weights.notice)
-        return weights
+        return replace(weights, params=held_params(weights.params, self.dtype))
 
 
 def _choose_precision(requested: str, hardware: Hardware) -> str:

@@ -13,7 +13,12 @@ from typing import Any, NamedTuple
 BACKENDS = ("cuda", "pallas", "cudnn", "xla")
 DEFAULT_WORKSPACE_BYTES = 1 << 30
 # Autotuning makes compiling several times slower, and lets two runs pick different kernels and so differ in rounding.
-COMPILER_OPTIONS: dict[str, Any] = {"xla_gpu_autotune_level": 0, "xla_gpu_enable_triton_gemm": False}
+# Rematerialisation frees nothing in these programs, and warns of a want of memory where they do fit.
+COMPILER_OPTIONS: dict[str, Any] = {
+    "xla_gpu_autotune_level": 0,
+    "xla_gpu_enable_triton_gemm": False,
+    "xla_disable_hlo_passes": "rematerialization",
+}
 
 
 class Case(NamedTuple):

@@ -33,14 +33,20 @@ class PairEmbedding(Module):
     def __call__(self, residues: Residues, previous_pair: Grid, previous_positions: Array) -> Grid:
         width, dtype = self.sizes.pair, self.config.dtype
         target = _target_features(residues, dtype)
-        distances = distance_bins(pseudo_beta(residues.aatype, previous_positions), _RECYCLING_BINS)
         terms = [
             apply_dense("left", target, width)[:, None],
             apply_dense("right", target, width)[None, :],
-            apply_dense("recycled_distances", distances.astype(dtype), width),
-            apply_norm("recycled_norm", previous_pair),
+            self._recycled_distances(residues, previous_positions),
+            # Kept apart, since XLA cannot fuse look-ups into a norm and would store each of them in float32.
+            jax.lax.optimization_barrier(apply_norm("recycled_norm", previous_pair)),
         ]
         return sum((term.astype(jnp.float32) for term in terms), self._relative_positions(residues)).astype(dtype)
+
+    def _recycled_distances(self, residues: Residues, positions: Array) -> Grid:
+        """A linear layer on the bins, as a look-up. A short distance is in no bin."""
+        weights, bias = dense("recycled_distances", _RECYCLING_BINS, self.sizes.pair)
+        bins = distance_bins(pseudo_beta(residues.aatype, positions), _RECYCLING_BINS)
+        return jnp.pad(weights, ((1, 0), (0, 0)))[(bins * jnp.arange(1, _RECYCLING_BINS + 1)).sum(-1)] + bias
 
     def _relative_positions(self, residues: Residues) -> Grid:
         """A linear layer on one-hot classes, as look-ups: residue offset, same entity, offset between copies."""

@@ -1,6 +1,7 @@
 """The order of the stages within a pass (Algorithm 2). Nothing here computes: it only calls stages."""
 
 import functools
+import threading
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -20,6 +21,7 @@ from parafold.protein.atoms import ATOM_COUNT
 # Called as `runner(stage, params, config, *arguments)`. It may run the stage, or only work out shapes.
 Runner = Callable[..., Any]
 STREAM_WORDS = 5
+_TRACING = threading.Lock()
 
 
 class Network:
@@ -78,16 +80,16 @@ class Network:
 
     def _run_trunk(self, keys: Array, is_last: bool) -> Embeddings:
         inputs, residues = self._inputs, self._inputs.residues
-        first_row = self._recycled.first_row
-        pair = self._run(stages.EMBED_PAIR, residues, self._recycled.pair, self._positions)
-        if is_last:
-            del self._recycled  # frees a pair representation for the rest of the pass
+        # The recycled pair is overwritten, so a stream that is not the last gets a copy: the mean of one.
+        first_row, pair = self._recycled if is_last else self._run(stages.AVERAGE, self._recycled)
+        pair = self._run(stages.EMBED_PAIR, residues, pair, self._positions)
         pair = self._add_templates(pair, keys)
         clusters, extra = self._run(stages.SAMPLE_MSA, self._sampling, inputs.msa, residues.mask, keys)
         pair = self._run(stages.EXTRA_STACK, pair, extra, residues, *self._dropout(keys))
         slots = _fill_slots(inputs.templates, inputs.empty_template) if self._architecture.has_templates else ()
         msa, msa_mask = self._run(stages.EMBED_MSA, residues, clusters, first_row, slots)
-        return self._run(stages.EVOFORMER, pair, msa, msa_mask, residues, *self._dropout(keys))
+        del clusters, extra  # freed before the pass takes the most memory
+        return self._run(stages.EVOFORMER, pair, msa, msa_mask, residues, *self._dropout(keys))[0]
 
     def _add_templates(self, pair: Grid, keys: Array) -> Grid:
         templates = self._inputs.templates
@@ -95,9 +97,8 @@ class Network:
         def embed(template: Template, query: Grid | None) -> Array:
             return self._run(stages.EMBED_TEMPLATE, template, self._inputs.residues, query, *self._dropout(keys))
 
-        if self._architecture.family == "multimer":  # empty slots are averaged in, and are all alike
-            empty = embed(self._inputs.empty_template, pair) if len(templates) < TEMPLATE_SLOTS else None
-            slots = _fill_slots(tuple(embed(template, pair) for template in templates), empty)
+        if self._architecture.family == "multimer":
+            slots = self._sum_slots(lambda template: embed(template, pair))
         elif self._architecture.has_templates and templates:  # empty slots are masked; no pass changes the others
             if not self._monomer_slots or self._drops_out:
                 embedded = tuple(embed(template, None) for template in templates)
@@ -107,22 +108,37 @@ class Network:
             return pair
         return self._run(stages.POOL_TEMPLATES, pair, slots, np.arange(TEMPLATE_SLOTS) < len(templates))
 
+    def _sum_slots(self, embed: Callable[[Template], Array]) -> tuple[Grid, ...]:
+        """Terms that add up to the multimer's four slots, of which the empty ones are all alike."""
+        templates = self._inputs.templates
+        terms: tuple[Grid, ...] = ()
+        if templates:  # added as they come, since each is half a pair representation
+            total = embed(templates[0])
+            for template in templates[1:]:
+                total = self._run(stages.ADD, total, embed(template))
+            terms = (total,)
+        if empty_count := TEMPLATE_SLOTS - len(templates):
+            terms += (embed(self._inputs.empty_template),) * empty_count
+        return terms
+
 
 def _fill_slots(filled: tuple[Any, ...], filler: Any) -> tuple[Any, ...]:
     return filled + (filler,) * (TEMPLATE_SLOTS - len(filled))
 
 
-@functools.cache
 def parameter_shapes(architecture: Architecture) -> dict[str, dict[str, tuple[int, ...]]]:
     """The shape of every parameter that a checkpoint of this architecture must have, by module and name."""
+    with _TRACING:  # it takes a second, and the threads that read weights and that compile ask at the same time
+        return _trace_shapes(architecture)
+
+
+@functools.cache
+def _trace_shapes(architecture: Architecture) -> dict[str, dict[str, tuple[int, ...]]]:
     shapes: dict[str, dict[str, tuple[int, ...]]] = {}
 
     def trace(stage: Stage, _: hk.Params, config: Config, *arguments: Any) -> Any:
-        def initialise_and_apply(*arguments: Any) -> tuple[hk.Params, Any]:
-            params = stage.init(jax.random.key(0), config, *arguments)
-            return params, stage.apply(params, config, *arguments)
-
-        params, outputs = jax.eval_shape(initialise_and_apply, *arguments)
+        leaves, structure = jax.tree.flatten(arguments)
+        params, outputs = _trace_stage(stage, config, structure, *map(_spec_of, leaves))
         shapes.update({module: {name: a.shape for name, a in arrays.items()} for module, arrays in params.items()})
         return outputs
 
@@ -137,3 +153,16 @@ def parameter_shapes(architecture: Architecture) -> dict[str, dict[str, tuple[in
     network = Network(architecture, Config.of(architecture), {}, inputs, Sampling(1, 1, random=False), trace)
     network.logits(network.run_pass([np.zeros(STREAM_WORDS, np.uint32)]))
     return shapes
+
+
+def _spec_of(array: Any) -> jax.ShapeDtypeStruct:
+    return jax.ShapeDtypeStruct(array.shape, array.dtype)
+
+
+@functools.cache  # the checkpoints of a family share most stages
+def _trace_stage(stage: Stage, config: Config, structure: Any, *leaves: Any) -> tuple[hk.Params, Any]:
+    def initialise_and_apply(*arguments: Any) -> tuple[hk.Params, Any]:
+        params = stage.init(jax.random.key(0), config, *arguments)
+        return params, stage.apply(params, config, *arguments)
+
+    return jax.eval_shape(initialise_and_apply, *jax.tree.unflatten(structure, leaves))

@@ -73,7 +73,8 @@ def _evoformer_stack(
     def block(msa: Grid, pair: Grid) -> tuple[Grid, Grid]:
         outer_product = blocks.OuterProductMean(config, "outer_product")
         if config.outer_product_first:
-            pair = outer_product(pair, msa, msa_mask)
+            # Or XLA starts on the row attention meanwhile, and holds the intermediates of both.
+            msa, pair = jax.lax.optimization_barrier((msa, outer_product(pair, msa, msa_mask)))
         updated = blocks.RowAttention(config, "row_attention")(msa, msa_mask, pair)
         msa = drop_update(config, msa, updated, _ROW_DROPOUT, shared_axis=0)
         msa = column_attention(config, "column_attention")(msa, msa_mask)
@@ -101,9 +102,9 @@ class ExtraMsaStack(Module):
 
 
 class Evoformer(Module):
-    """Algorithm 6."""
+    """Algorithm 6. The whole MSA is returned too, only so that it can be updated in place."""
 
-    def __call__(self, pair: Grid, msa: Grid, msa_mask: Array, residues: Residues) -> Embeddings:
+    def __call__(self, pair: Grid, msa: Grid, msa_mask: Array, residues: Residues) -> tuple[Embeddings, Grid]:
         masks = (msa_mask, residues.pair_mask)
         msa, pair = _evoformer_stack(self.config, self.sizes.blocks, blocks.ColumnAttention, (msa, pair), masks)
-        return Embeddings(msa[0], pair)
+        return Embeddings(msa[0], pair), msa

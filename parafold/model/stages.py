@@ -6,7 +6,7 @@ compile side by side, and work that a target does not need is left out without c
 
 import functools
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import haiku as hk
@@ -31,7 +31,8 @@ class Stage:
     module: str
     init: Callable[..., hk.Params]
     apply: Callable[..., Any]
-    overwrites_first: bool  # the first of `arguments` is dead afterwards, and its memory may hold the result
+    overwrites_first: bool  # the first of `arguments` is dead afterwards, and its memory may hold a result
+    overwrites_second: bool = False
 
     def own_params(self, params: hk.Params) -> hk.Params:
         return {module: arrays for module, arrays in params.items() if module.partition("/")[0] == self.module}
@@ -89,12 +90,14 @@ def _average(config: Config, *samples: Embeddings) -> Embeddings:
 NOTHING_RECYCLED = _stage("nothing_recycled", _nothing_recycled)
 MAKE_KEYS = _stage("make_keys", make_keys)
 SAMPLE_MSA = _stage("sample_msa", sample_msa)
-EMBED_PAIR = _module_stage("pair_embedding", PairEmbedding)
+# One pair representation stays in its place through all passes, so that it never cuts the free memory in two.
+EMBED_PAIR = replace(_module_stage("pair_embedding", PairEmbedding), overwrites_second=True)
 EMBED_TEMPLATE = _dropout_stage("template_embedding", TemplateEmbedding)
+ADD = _stage("add", lambda config, first, second: first + second, overwrites_first=True)
 POOL_TEMPLATES = _module_stage("template_pooling", TemplatePooling, overwrites_first=True)
 EXTRA_STACK = _dropout_stage("extra_stack", ExtraMsaStack, overwrites_first=True)
 EMBED_MSA = _module_stage("msa_embedding", MsaEmbedding)
-EVOFORMER = _dropout_stage("evoformer", Evoformer, overwrites_first=True)
+EVOFORMER = replace(_dropout_stage("evoformer", Evoformer, overwrites_first=True), overwrites_second=True)
 AVERAGE = _stage("average", _average)
 FOLD = _dropout_stage("structure", StructureModule)
 SINGLE = _stage("single", _single, module="structure")

@@ -4,6 +4,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool
 
+from parafold.kernels.chunks import map_row_chunks
 from parafold.kernels.layers import project
 from parafold.kernels.xla import MASKED_LOGIT
 from parafold.model.base import Module
@@ -12,6 +13,8 @@ from parafold.model.parameters import apply_dense, apply_norm, matrix
 from parafold.model.stacks import template_stack
 from parafold.model.template_features import template_pair_features
 from parafold.model.types import Residues, Template
+
+_ATTENTION_COPIES = 10  # of one slot: the query, the result, and each slot's key and value
 
 
 class TemplateEmbedding(Module):
@@ -29,10 +32,16 @@ class TemplateEmbedding(Module):
 
 class TemplatePooling(Module):
     def __call__(self, pair: Grid, slots: tuple[Grid, ...], filled: Bool[Array, "slots"]) -> Grid:
-        if self.config.family == "multimer":  # empty slots count too
-            pooled = jax.nn.relu(sum(slot.astype(jnp.float32) for slot in slots) / len(slots)).astype(pair.dtype)
+        if self.config.family == "multimer":  # empty slots count too, and slots may come added up already
+            pooled = jax.nn.relu(sum(slot.astype(jnp.float32) for slot in slots) / len(filled)).astype(pair.dtype)
         else:
-            pooled = self._attend(pair, slots, filled)
+            pooled = map_row_chunks(
+                lambda pair_rows, *slot_rows: self._attend(pair_rows, slot_rows, filled),
+                pair,
+                *slots,
+                row_bytes=_ATTENTION_COPIES * slots[0][0].size * pair.dtype.itemsize,
+                workspace_bytes=self.config.plan.workspace_bytes,
+            )
         return pair + apply_dense("output", pooled, self.sizes.pair, "output")
 
     def _attend(self, pair: Grid, slots: tuple[Grid, ...], filled: Bool[Array, "slots"]) -> Grid:

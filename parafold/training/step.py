@@ -48,7 +48,7 @@ def forward(run: Run, example: Example) -> tuple[Fold, Logits]:
     pair = run(stages.EXTRA_STACK, pair, extra, residues)
     slots = tuple(Template(*arrays) for arrays in zip(*example.templates, strict=True))
     msa, msa_mask = run(stages.EMBED_MSA, residues, clusters, nothing.first_row, slots)
-    embeddings = run(stages.EVOFORMER, pair, msa, msa_mask, residues)
+    embeddings, _ = run(stages.EVOFORMER, pair, msa, msa_mask, residues)
     fold = run(stages.FOLD, embeddings, residues, example.start)
     return fold, run(stages.LOGITS, fold.single, embeddings.pair, embeddings.pair)
 

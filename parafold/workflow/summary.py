@@ -24,7 +24,7 @@ def describe_plan(target_count: int, pending: list[Work]) -> str:
 
 def warn_of_large_targets(pending: list[Work], gpu_bytes: int) -> None:
     """Said before the searches, since the prediction that fails may be hours away."""
-    if large := [work for work in pending if 0 < gpu_bytes < estimate_gpu_bytes(work.length)]:
+    if large := [work for work in pending if 0 < gpu_bytes < estimate_gpu_bytes(work.length, family=work.family)]:
         log.warning(
             "The GPU's %.0f GiB may be too little for %s. Use a larger GPU, residue ranges, or unified_memory=true.",
             gpu_bytes / GIB,

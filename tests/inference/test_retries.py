@@ -9,7 +9,7 @@ from parafold.inference import predictor, session
 from parafold.inference.predictor import Predictor
 from parafold.kernels import ladder
 from parafold.kernels.plan import Machine, Plan
-from parafold.memory import GIB, MIN_WORKSPACE_BYTES
+from parafold.memory import GIB, MAX_WORKSPACE_BYTES, MIN_WORKSPACE_BYTES
 from parafold.model.stacks import kernel_cases
 from parafold.presets import SMALL_SIZES
 from tests.examples import MONOMER, load_json, predict, save_example
@@ -47,8 +47,8 @@ def on_cuda(monkeypatch, tmp_path):
     """A session that believes that every rung passed its probes."""
     start = session.Session.__init__
 
-    def pretend(self, settings, hardware):
-        start(self, settings, hardware)
+    def pretend(self, *arguments):
+        start(self, *arguments)
         self.machine, self.dtype = Machine((9, 0), tmp_path), "float32"
         self.selection = ladder.Selection(Plan(tuple((case, "cuda") for case, _ in ALL_XLA.plan.choices)))
 
@@ -109,11 +109,12 @@ def test_a_named_backend_is_not_left(tmp_path, attempts, on_cuda, capsys):
 
 def test_out_of_memory_retries_in_smaller_chunks_and_then_fails_that_target_alone(tmp_path, attempts, card_of, capsys):
     card_of(80 * GIB)
-    made = attempts(lambda attempt: OUT_OF_MEMORY if attempt["target"] == "a" or attempt["workspace"] == GIB else None)
+    most = MAX_WORKSPACE_BYTES
+    made = attempts(lambda attempt: OUT_OF_MEMORY if attempt["target"] == "a" or attempt["workspace"] == most else None)
     assert run(tmp_path, "a", "b", models=(MONOMER, "model_2_ptm")) == BatchError.exit_code
     workspaces = [(attempt["target"], attempt["workspace"]) for attempt in made]
-    assert workspaces[:3] == [("a", GIB), ("a", GIB // 4), ("a", MIN_WORKSPACE_BYTES)]
-    assert workspaces[3:] == [("b", GIB), ("b", GIB // 4), ("b", GIB // 4)]
+    assert workspaces[:3] == [("a", most), ("a", most // 4), ("a", MIN_WORKSPACE_BYTES)]
+    assert workspaces[3:] == [("b", most), ("b", most // 4), ("b", most // 4)]
     assert "27 residues need an estimated 0.5 GiB" in capsys.readouterr().err
     assert (tmp_path / "a" / "failure.json").exists()
     assert (tmp_path / "b" / "record.json").exists()

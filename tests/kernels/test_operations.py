@@ -94,13 +94,28 @@ def test_attention_gives_zeros_for_a_fully_masked_row_and_ignores_masked_keys(ba
 
 
 @on_backends(ATTENTION)
-@pytest.mark.parametrize("trouble", ["a far larger logit in a late tile", "no key in the first tile"])
+@pytest.mark.parametrize(
+    "trouble",
+    [
+        "a far larger logit in a late tile",
+        "a rise in every tile",
+        "all far below zero",
+        "minus infinity",
+        "no key in a tile",
+    ],
+)
 def test_attention_survives_logits_of_any_range(backend, case, trouble):
     query, key, value, mask, bias = probe.example_calls(case, "bfloat16", length=330)[0].arguments
     if "larger" in trouble:
         bias[:, ::3, 300] = 500
+    elif "rise" in trouble:
+        bias[:, ::3] += (np.arange(330) // 64 * 20).astype(bias.dtype)
+    elif "below" in trouble:
+        bias[:, ::3] -= bias.dtype.type(300)
+    elif "infinity" in trouble:
+        bias[:, ::3, :40] = bias[:, 1::3, 100:200] = -np.inf
     else:
-        mask[1:3, :100] = False
+        mask[1:3, :100] = mask[2:, 180:270] = False
     assert error_of(backend, case, probe.Call((query, key, value, mask, bias), {})) < probe.TOLERANCE
 
 

@@ -50,6 +50,14 @@ def test_the_numbers_have_not_moved(family):
         np.testing.assert_allclose(found, pinned[name], atol=1e-5 if name.endswith("tm") else 5e-3, err_msg=name)
 
 
+@pytest.mark.slow
+def test_small_chunks_give_the_same_numbers(monkeypatch):
+    monkeypatch.setattr("parafold.inference.predictor._CPU_WORKSPACE_BYTES", 60_000)
+    pinned = np.load(PINNED)
+    for name, found in outputs("monomer").items():
+        np.testing.assert_allclose(found, pinned[name], atol=5e-3, err_msg=name)
+
+
 def test_an_ensemble_averages_over_several_samples():
     single, ensemble = (
         np.load(PINNED)["monomer_aligned_error"],

@@ -7,7 +7,7 @@ from jaxtyping import Array
 from parafold.kernels import xla
 from parafold.kernels.chunks import split_rows
 from parafold.kernels.cuda.library import call
-from parafold.kernels.cuda.packing import alternating, bias_panels, by_inputs, by_outputs
+from parafold.kernels.cuda.packing import alternating, bias_panels, by_inputs, by_outputs, mask_panels
 from parafold.kernels.layers import Dense, Norm, OuterProductParams, TriangleParams
 from parafold.kernels.plan import Case
 
@@ -44,8 +44,10 @@ def _like(array: Array, *shape: int) -> jax.ShapeDtypeStruct:
 def attention(
     query: Array, key: Array, value: Array, key_mask: Array, bias: Array | None, *, workspace_bytes: int
 ) -> Array:
-    inputs = [query, key, value, key_mask] + ([] if bias is None else [bias_panels(bias.astype(query.dtype))])
-    return call("attention", inputs, [_like(query)], batches=True)[0]
+    inputs = [query, key, value, mask_panels(key_mask)] + (
+        [] if bias is None else [bias_panels(bias.astype(query.dtype))]
+    )
+    return call("attention", inputs, [_like(query)], overwrites=0, batches=True)[0]
 
 
 def attention_inputs(

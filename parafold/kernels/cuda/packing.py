@@ -1,10 +1,10 @@
 """Lays weights and biases out as the kernels read them, in the order of `panel.cuh` and `weight_ring.cuh`."""
 
 import jax.numpy as jnp
-from jaxtyping import Array, Float
+from jaxtyping import Array, Bool, Float
 
 PANEL = 64
-_STRIP = 16  # rows of one warp
+_QUERIES, _LEAST_TILES = 128, 2  # as in attention.cu
 
 Chunks = Float[Array, "chunks panels 4096"]
 
@@ -30,11 +30,20 @@ def alternating(first: Chunks, second: Chunks) -> Chunks:
     return jnp.stack([first, second], axis=1).reshape(-1, *first.shape[1:])
 
 
-def bias_panels(bias: Float[Array, "heads length length"]) -> Float[Array, "heads strips tiles 1024"]:
-    """Each 16 queries by 64 keys as four 512-byte loads of a warp, in the order of its registers."""
+def _key_padding(length: int) -> tuple[int, int]:
+    return 0, max(-length % PANEL, _LEAST_TILES * PANEL - length)
+
+
+def mask_panels(key_mask: Bool[Array, "*batch length"]) -> Bool[Array, "*batch keys"]:
+    return jnp.pad(key_mask, [(0, 0)] * (key_mask.ndim - 1) + [_key_padding(key_mask.shape[-1])])
+
+
+def bias_panels(bias: Float[Array, "heads length length"]) -> Float[Array, "heads query_blocks tiles 8192"]:
+    """Each 128 queries by 64 keys as eight strips, and each strip as four 512-byte loads in a warp's register order."""
     heads, length, _ = bias.shape
-    padded = jnp.pad(bias, ((0, 0), (0, -length % _STRIP), (0, -length % PANEL)))
-    strips, tiles = padded.shape[1] // _STRIP, padded.shape[2] // PANEL
-    # Queries split into (strip, r, quad), and keys into (tile, load, block, lane, number).
-    split = padded.reshape(heads, strips, 2, 8, tiles, 4, 2, 4, 2)
-    return split.transpose(0, 1, 4, 5, 3, 7, 6, 2, 8).reshape(heads, strips, tiles, _STRIP * PANEL)
+    finite = jnp.maximum(bias, jnp.finfo(bias.dtype).min)
+    padded = jnp.pad(finite, ((0, 0), (0, -length % _QUERIES), _key_padding(length)))
+    blocks, tiles = padded.shape[1] // _QUERIES, padded.shape[2] // PANEL
+    # Queries split into (query block, strip, r, quad), and keys into (tile, load, block, lane, number).
+    split = padded.reshape(heads, blocks, 8, 2, 8, tiles, 4, 2, 4, 2)
+    return split.transpose(0, 1, 5, 2, 6, 4, 8, 7, 3, 9).reshape(heads, blocks, tiles, _QUERIES * PANEL)

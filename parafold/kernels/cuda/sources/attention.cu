@@ -1,156 +1,197 @@
 // Softmax attention with a key mask and a bias that all rows of the batch share.
 //
-// A block takes one head of one row, and 64 queries for each of its warp groups. It walks over the keys in tiles of 64
-// with an online softmax. With heads this narrow, the softmax's latency is the limit and not the products, so the
-// kernel is kept to 80 registers, which lets three blocks share a multiprocessor.
+// A task is 128 queries of one head, in a few rows that share each load of the bias. Each warp group of a block takes
+// 64 of them and walks over the keys in tiles of 64. One more group only copies, and runs ahead into the block's next
+// task. With heads this narrow the softmax is the limit and not the products, and it takes six groups to hide its
+// latency.
+#include <algorithm>
+
 #include "head_tiles.cuh"
-#include "panel.cuh"
 #include "ring.cuh"
+#include "softmax.cuh"
 
 namespace parafold {
 namespace {
 
-constexpr int kGroups = 2, kBlocksPerSm = PARAFOLD_ARCH == 90 ? 3 : 2, kStages = 4;
-constexpr int kThreads = kGroups * kGroupThreads, kQueries = kGroups * kGroupRows;
-constexpr int kNeighbours = 16;  // rows that run together and read the same bias, which need not fit in the L2 cache
-constexpr float kLog2E = 1.4426950409f;
-// Weights are taken relative to a reference logit, which is raised only once a weight would exceed 2^kSlack.
-constexpr float kNoReference = -1e30f, kSlack = 8;
+constexpr bool kIsHopper = PARAFOLD_ARCH == 90;  // others may have as little as 99 KiB for a block
+constexpr int kRows = kIsHopper ? 3 : 2, kStages = kIsHopper ? 3 : 2;
+constexpr int kQueries = 2 * kGroupRows, kStrips = kQueries / 16;  // a strip is one warp's queries
+constexpr int kWarps = kRows * kStrips, kThreads = 32 * kWarps + kGroupThreads;
+constexpr int kBiasBytes = kQueries * kPanel * 2;
+constexpr int kLeastTiles = 2;  // so that copies run less than two tasks ahead: the queries have two buffers
+constexpr int kNeighbours = 8;  // tasks that run together and read the same bias, which need not fit in the L2 cache
+constexpr int kLongTask = 32;   // tiles. Longer tasks get a block each, which keeps neighbours in step.
+
+// Exact while the dividend times the divisor is below 2^31.
+struct Divisor {
+  unsigned value, reciprocal;
+
+  static Divisor of(unsigned value) { return {value, ((1u << 31) - 1) / value + 1}; }
+
+  // Divides `number` in place.
+  PARAFOLD_INLINE unsigned take_remainder(unsigned& number) const {
+    const unsigned dividend = number;
+    number = __umulhi(2 * dividend, reciprocal);
+    return dividend - number * value;
+  }
+};
 
 template <class T, int kWidth, bool kHasBias>
 class Attention {
   using Shape = Tile<kWidth>;
 
   struct Storage {
-    char keys[kStages][Shape::kBytes], values[kStages][Shape::kBytes];
-    char queries[kGroups * Shape::kBytes];
-    Ring<kStages> tiles;
-    Ring<1> query_signal;
-    uint2 mask_bits[1];  // continues for every tile
+    char keys[kStages][kRows][Shape::kBytes], values[kStages][kRows][Shape::kBytes];
+    uint4 ones[kIsHopper ? sizeof(values) / 16 : 1];
+    char queries[2][kRows][kQueries / kGroupRows][Shape::kBytes];
+    uint4 biases[kStages][kHasBias ? kBiasBytes / 16 : 1];
+    uint16_t masks[kStages][kRows][kPanel / 2];  // a byte for each key
+    Ring<kStages> ring;
+    Barrier is_empty[kStages];
+  };
+
+  struct Task {
+    int row, head, query_block;  // the row counts within the batch
   };
 
  public:
-  struct Problem {
-    HeadSource<kWidth, kQueries> query;  // [batches * rows, length, heads, width], as is the output
-    HeadSource<kWidth, kPanel> key, value;
-    const uint8_t* key_mask;  // [batches * rows, length]
-    const uint4* bias;        // [batches, heads, strips of 16 queries, tiles, 4, lane]: the words of a Panel
-    uint16_t* output;
-    int rows, strips, tiles;
+  static constexpr int kSharedBytes = sizeof(Storage);
 
-    dim3 blocks() const {
-      const int query_blocks = (key.length + kQueries - 1) / kQueries;
-      return dim3(kNeighbours * key.heads * query_blocks, (rows + kNeighbours - 1) / kNeighbours, key.rows / rows);
-    }
-    int shared_bytes() const { return sizeof(Storage) + tiles * sizeof(uint2); }
+  struct Problem {
+    HeadSource<kWidth, kQueries, kRows> query;  // [batches * rows, length, heads, width], as is the output
+    HeadSource<kWidth, kPanel, kRows> key, value;
+    const uint8_t* key_mask;  // [batches * rows, tiles * 64]
+    const char* bias;         // [batches, heads, query blocks, tiles, strips, 4, lane]: the words of a Panel
+    uint32_t* output;
+    Divisor heads, query_blocks;
+    int rows, tiles;
+    unsigned tasks;  // of one batch
   };
 
   PARAFOLD_INLINE Attention(const Problem& problem, char* memory)
       : p(problem),
-        shared(*reinterpret_cast<Storage*>(memory)),
-        head(blockIdx.x / kNeighbours % p.key.heads),
-        first_query(blockIdx.x / kNeighbours / p.key.heads * kQueries),
-        row(blockIdx.z * p.rows + blockIdx.y * kNeighbours + blockIdx.x % kNeighbours),
-        group(warp() / 4) {}
+        shared(*static_cast<Storage*>(pinned(memory))),
+        own_row(warp() / kStrips),
+        strip(warp() % kStrips) {}
 
   PARAFOLD_INLINE void run() {
-    if (row >= (blockIdx.z + 1) * p.rows) return;
-    if (warp() == 0) start_copies();
-    const int strip = min(first_query / 16 + static_cast<int>(threadIdx.x) / 32, p.strips - 1);
-    const size_t first_panel = ((size_t{blockIdx.z} * p.key.heads + head) * p.strips + strip) * p.tiles;
-    const uint4* next_bias = p.bias + first_panel * 4 * 32 + lane();
-    Panel bias;
-    if constexpr (kHasBias) load_bias(bias, next_bias);
-    const int tiles = max(read_mask(), min(kStages, p.tiles));  // all that were started must be waited for
-    const int busy_groups = min(kGroups, (p.key.length - first_query + kGroupRows - 1) / kGroupRows);
-    if (group >= busy_groups) return;
-
-    shared.query_signal.wait_until_full(0);
-#pragma unroll 1
-    for (int tile = 0; tile < tiles; ++tile) {
-      const unsigned stage = static_cast<unsigned>(tile) % kStages;
-      shared.tiles.wait_until_full(tile);
-      PanelSums logits;
-      if constexpr (kHasBias) {
-        logits.set<T>(bias);
-        if (tile + 1 < tiles) load_bias(bias, next_bias);
-      }
-      multiply_keys(logits, shared_address(shared.keys[stage]));
-      apply_mask(logits, mask_bits()[tile]);
-      raise_reference(logits);
-      add_values(logits, shared_address(shared.values[stage]));
-      if (tile + kStages < tiles && shared.tiles.release(tile, 4 * busy_groups)) copy_tile(tile + kStages);
+    for (int i = threadIdx.x; i < sizeof(shared.ones) / 16; i += kThreads) {
+      shared.ones[i] = {T::kOnes, T::kOnes, T::kOnes, T::kOnes};
     }
-    write_output();
+    if (threadIdx.x < kStages) shared.is_empty[threadIdx.x].initialise(kWarps);
+    publish_to_tensor_cores();
+    shared.ring.initialise();
+    __syncthreads();
+    // All groups start with 72 registers, and a multiprocessor has no more to give.
+    if (own_row == kRows) {
+      give_up_registers<24>();
+      if (strip < kStages) keep_filled(strip);
+    } else {
+      take_registers<80>();
+      unsigned stage = 0, lap = 0;
+#pragma unroll 1
+      for (unsigned turn = 0; index_of(turn) < p.tasks; ++turn) attend(turn, stage, lap);
+    }
   }
 
  private:
   const Problem& p;
   Storage& shared;
-  const int head, first_query, row, group;
+  const int own_row, strip;
+  const int own_lane = pinned(lane());
+  const uint32_t identity = pinned(quad() / 2 == lane_in_quad() ? T::kOnes & 0xffffu << quad() % 2 * 16 : 0);  // 8 x 8
 
-  // For the lane's two queries. The reference is an exponent of two, and the total covers the lane's own keys.
-  float output[kWidth / 2] = {}, reference[2] = {kNoReference, kNoReference}, total[2] = {};
+  // A block's turns count its own tasks.
+  static PARAFOLD_INLINE unsigned index_of(unsigned turn) { return blockIdx.x + turn * gridDim.x; }
 
-  PARAFOLD_INLINE uint2* mask_bits() const { return shared.mask_bits; }
-
-  // By one whole warp, as is `start_copies`.
-  PARAFOLD_INLINE void copy_tile(unsigned tile) {
-    shared.tiles.fill(tile, p.key.kBytes + p.value.kBytes, [&](uint32_t signal) {
-      p.key.copy(shared_address(shared.keys[tile % kStages]), signal, row, tile * kPanel, head);
-      p.value.copy(shared_address(shared.values[tile % kStages]), signal, row, tile * kPanel, head);
-    });
+  PARAFOLD_INLINE Task task_of(unsigned turn) const {
+    unsigned rest = index_of(turn) / kNeighbours;
+    const int head = p.heads.take_remainder(rest), query_block = p.query_blocks.take_remainder(rest);
+    return {static_cast<int>(rest * kNeighbours + index_of(turn) % kNeighbours) * kRows, head, query_block};
   }
 
-  PARAFOLD_INLINE void start_copies() {
-    shared.tiles.initialise();
-    shared.query_signal.initialise();
-    __syncwarp();
-    shared.query_signal.fill(0, p.query.kBytes, [&](uint32_t signal) {
-      p.query.copy(shared_address(shared.queries), signal, row, first_query, head);
-    });
-#pragma unroll 1
-    for (int tile = 0; tile < min(kStages, p.tiles); ++tile) copy_tile(tile);
-  }
+  // The batch's last row stands for those past its end.
+  PARAFOLD_INLINE int array_row(int row) const { return blockIdx.y * p.rows + min(row, p.rows - 1); }
 
-  // Stores one bit per key, and returns the number of tiles up to the last unmasked key. Includes a barrier.
-  PARAFOLD_INLINE int read_mask() {
-    uint32_t* words = reinterpret_cast<uint32_t*>(mask_bits());
-    constexpr int kAtOnce = 2;  // loads in flight
+  // By one whole warp for each stage.
+  PARAFOLD_INLINE void keep_filled(unsigned stage) {
+    unsigned turn = 0;
 #pragma unroll 1
-    for (int first = threadIdx.x; first < p.tiles * kPanel; first += kAtOnce * kThreads) {
-      uint8_t is_unmasked[kAtOnce];
-#pragma unroll
-      for (int i = 0; i < kAtOnce; ++i) {
-        const int key = first + i * kThreads;
-        is_unmasked[i] = key < p.key.length ? p.key_mask[size_t(row) * p.key.length + key] : 0;
-      }
-#pragma unroll
-      for (int i = 0; i < kAtOnce; ++i) {
-        const int key = first + i * kThreads;
-        const uint32_t word = __ballot_sync(kAllLanes, is_unmasked[i]);
-        if (lane() == 0 && key < p.tiles * kPanel) words[key / 32] = word;
-      }
+    for (int tile = stage, lap = 0;; tile += kStages, ++lap) {
+      while (tile >= p.tiles) tile -= p.tiles, ++turn;
+      if (index_of(turn) >= p.tasks) return finish_copies();
+      const Task task = task_of(turn);
+      if (lap) shared.is_empty[stage].wait(lap - 1);
+      copy_tile(stage, task, turn, tile);
     }
-    __syncthreads();
-    int tiles = 0;
-#pragma unroll 1
-    for (int i = lane(); i < 2 * p.tiles; i += 32) tiles = words[i] ? i / 2 + 1 : tiles;
-    return __reduce_max_sync(kAllLanes, tiles);
   }
 
-  static PARAFOLD_INLINE void load_bias(Panel& bias, const uint4*& source) {
+  PARAFOLD_INLINE void copy_tile(unsigned stage, const Task& task, unsigned turn, int tile) {
+    const int row = array_row(task.row), first_key = tile * kPanel;
+    const int bytes = p.key.kBytes + p.value.kBytes + kRows * kPanel + kHasBias * kBiasBytes;
+    shared.ring.fill(stage, bytes + (tile == 0) * p.query.kBytes, [&](uint32_t signal) {
+      if (tile == 0) {
+        p.query.copy(shared_address(shared.queries[turn % 2]), signal, row, task.query_block * kQueries, task.head);
+      }
+      p.key.copy(shared_address(shared.keys[stage]), signal, row, first_key, task.head);
+      p.value.copy(shared_address(shared.values[stage]), signal, row, first_key, task.head);
+      if constexpr (kHasBias) {
+        const size_t block = (blockIdx.y * p.heads.value + task.head) * p.query_blocks.value + task.query_block;
+        const char* bias = p.bias + (block * p.tiles + tile) * kBiasBytes;
+        copy_bytes<kBiasBytes>(shared_address(shared.biases[stage]), bias, signal);
+      }
 #pragma unroll
-    for (int i = 0; i < 16; i += 4, source += 32) {
-      const uint4 four = __ldg(source);
-      bias.words[i] = four.x, bias.words[i + 1] = four.y, bias.words[i + 2] = four.z, bias.words[i + 3] = four.w;
+      for (int r = 0; r < kRows; ++r) {
+        const uint8_t* mask = p.key_mask + size_t(array_row(task.row + r)) * p.tiles * kPanel + first_key;
+        copy_bytes<kPanel>(shared_address(shared.masks[stage][r]), mask, signal);
+      }
+    });
+  }
+
+  PARAFOLD_INLINE void attend(unsigned turn, unsigned& stage, unsigned& lap) {
+    const Task task = task_of(turn);
+    const int half = strip / 4;
+    const bool is_busy = task.query_block * kQueries + half * kGroupRows < p.key.length && task.row + own_row < p.rows;
+    const Matrix queries = Matrix::at(shared.queries[turn % 2][own_row][half]);
+    Softmax<T, kWidth> softmax;
+    bool is_first = true;
+#pragma unroll 1
+    for (int tile = 0; tile < p.tiles; ++tile) {
+      shared.ring.wait_until_full(stage, lap);
+      const uint16_t two_keys = shared.masks[stage][own_row][own_lane];
+      PanelSums logits;
+      if constexpr (kHasBias) load_bias(logits, shared.biases[stage] + strip * 4 * 32 + own_lane);
+      if (is_busy && __any_sync(kAllLanes, two_keys)) {
+        const Matrix keys = Matrix::at(shared.keys).next(stage * kRows + own_row, Shape::kBytes);
+        start_logits(logits, queries, keys);
+        const bool has_masked_keys = __any_sync(kAllLanes, two_keys != 0x0101);
+        finish_products(logits.sums);
+        if (has_masked_keys) apply_mask(logits, shared.masks[stage][own_row]);
+        add_values(softmax, softmax.weigh(logits, is_first), keys.next(1, sizeof(shared.keys)));
+        is_first = false;
+      }
+      __syncwarp();
+      shared.is_empty[stage].arrive_if(own_lane == 0);
+      if (++stage == kStages) stage = 0, lap ^= 1;
+    }
+    if (is_busy) write_output(softmax, task_of(turn));
+  }
+
+  // A product with the identity widens it in a quarter of the instructions that shifts and masks take. It must be
+  // finite.
+  PARAFOLD_INLINE void load_bias(PanelSums& logits, const uint4* source) const {
+#pragma unroll
+    for (int quarter = 0; quarter < 4; ++quarter) {
+      const uint4 four = source[32 * quarter];
+      const uint32_t words[4] = {four.x, four.y, four.z, four.w};
+      multiply_half_block<T>(logits.sums + 8 * quarter, words, identity);
+      multiply_half_block<T>(logits.sums + 8 * quarter + 4, words + 2, identity);
     }
   }
 
   // Adds to the bias, if there is one.
-  PARAFOLD_INLINE void multiply_keys(PanelSums& logits, uint32_t keys) const {
+  static PARAFOLD_INLINE void start_logits(PanelSums& logits, Matrix queries, Matrix keys) {
     constexpr int kSteps = (kWidth + 15) / 16;
-    const uint32_t queries = shared_address(shared.queries) + group * Shape::kBytes;
     if constexpr (kHasBias) pin(logits.sums);
     if constexpr (PARAFOLD_WGMMA && kWidth > 8) {  // saves the queries' registers
       begin_products();
@@ -161,7 +202,7 @@ class Attention {
 #pragma unroll
       for (int step = 0; step < kSteps; ++step) {
         const int vector = threadIdx.x / 32 % 4 * 16 + lane() % 16, piece = kWidth == 8 ? 0 : 2 * step + lane() / 16;
-        load_four_blocks<false>(query + 4 * step, queries + Shape::at(vector, piece));
+        load_four_blocks<false>(query + 4 * step, queries.address() + Shape::at(vector, piece));
       }
       if constexpr (kWidth == 8) query[2] = query[3] = 0;
       pin(query);
@@ -169,79 +210,39 @@ class Attention {
       multiply<T, Keys<kWidth>, kHasBias>(logits.sums, query, keys, 0);
       if constexpr (kSteps > 1) multiply<T, Keys<kWidth>>(logits.sums, query + 4, keys, 1);
     }
-    commit_products();
-    wait_for_products();
-    pin(logits.sums);
   }
 
-  static PARAFOLD_INLINE void apply_mask(PanelSums& logits, uint2 bits) {
-    if (__all_sync(kAllLanes, (bits.x & bits.y) == ~0u)) return;
-    const uint32_t own[2] = {bits.x >> 2 * lane_in_quad(), bits.y >> 2 * lane_in_quad()};
-    logits.map([&](float logit, int i, int) { return own[i / 16] >> (i / 4 % 4 * 8 + i % 2) & 1 ? logit : -INFINITY; });
+  static PARAFOLD_INLINE void apply_mask(PanelSums& logits, const uint16_t* mask) {
+    logits.map(
+        [&](float logit, int i, int) { return mask[i / 4 * 4 + lane_in_quad()] >> i % 2 * 8 & 1 ? logit : -INFINITY; });
   }
 
-  PARAFOLD_INLINE void raise_reference(PanelSums& logits) {
-    float largest[2] = {logits.sums[0], logits.sums[2]}, factor[2];
-    logits.map([&](float logit, int i, int query) {
-      if (i != 2 * query) largest[query] = fmaxf(largest[query], logit);
-      return logit;
-    });
-    const float excess = fmaxf(fmaf(largest[0], kLog2E, -reference[0]), fmaf(largest[1], kLog2E, -reference[1]));
-    if (!__any_sync(kAllLanes, excess > kSlack)) return;
-#pragma unroll
-    for (int query = 0; query < 2; ++query) {
-      const float raised = fmaxf(reference[query], quad_max(largest[query]) * kLog2E);
-      factor[query] = fast_exp2(reference[query] - raised);
-      reference[query] = raised;
-      total[query] *= factor[query];
-    }
-#pragma unroll
-    for (int i = 0; i < kWidth / 2; ++i) output[i] *= factor[i / 2 % 2];
-  }
-
-  PARAFOLD_INLINE void add_values(PanelSums& logits, uint32_t values) {
-    logits.map([&](float logit, int, int query) {
-      const float weight = fast_exp2(fmaf(logit, kLog2E, -reference[query]));
-      total[query] += weight;
-      return weight;
-    });
-    Panel weights = logits.pack<T>();
-    pin(total);
+  static PARAFOLD_INLINE void add_values(Softmax<T, kWidth>& softmax, Panel weights, Matrix values) {
+    using Layout = Values<kWidth, sizeof(Storage::values)>;
     pin(weights.words);
-    pin(output);
+    pin(softmax.sums);
     begin_products();
 #pragma unroll
-    for (int step = 0; step < 4; ++step) multiply<T, Values<kWidth>>(output, weights.words + 4 * step, values, step);
-    commit_products();
-    wait_for_products();
-    pin(output);
+    for (int step = 0; step < 4; ++step) multiply<T, Layout>(softmax.sums, weights.words + 4 * step, values, step);
+    finish_products(softmax.sums);
   }
 
-  // By way of the warp's own queries in shared memory, so that every lane stores 16 bytes.
-  PARAFOLD_INLINE void write_output() const {
-    const int warp_start = threadIdx.x / 32 * 16;
-    const float sums[2] = {quad_sum(total[0]), quad_sum(total[1])};
+  PARAFOLD_INLINE void write_output(const Softmax<T, kWidth>& softmax, const Task& task) const {
+    const int first_query = task.query_block * kQueries + 16 * strip + quad();
+    const size_t cell = size_t(array_row(task.row + own_row)) * p.key.length + first_query;
+    uint32_t* words = p.output + (cell * p.key.heads + task.head) * (kWidth / 2) + lane_in_quad();
 #pragma unroll
-    for (int i = 0; i < kWidth / 4; ++i) {
-      const float scale = sums[i % 2] == 0 ? 0 : __fdividef(1, sums[i % 2]);
-      char* piece = shared.queries + Shape::at(warp_start + quad() + i % 2 * 8, i / 2);
-      reinterpret_cast<uint32_t*>(piece)[lane_in_quad()] = T::pack(output[2 * i] * scale, output[2 * i + 1] * scale);
-    }
-    __syncwarp();
+    for (int r = 0; r < 2; ++r, words += 8 * p.key.heads * (kWidth / 2)) {
+      if (first_query + 8 * r >= p.key.length) return;
+      const float *sums = softmax.sums + 2 * r, scale = softmax.scale(r);
 #pragma unroll
-    for (int first = 0; first < 16 * Shape::kPieces; first += 32) {
-      const int i = first + lane(), vector = warp_start + i / Shape::kPieces, piece = i % Shape::kPieces;
-      if (i >= 16 * Shape::kPieces || first_query + vector >= p.key.length) continue;
-      const size_t query = size_t(row) * p.key.length + first_query + vector;
-      reinterpret_cast<uint4*>(p.output + (query * p.key.heads + head) * kWidth)[piece] =
-          *reinterpret_cast<const uint4*>(shared.queries + Shape::at(vector, piece));
+      for (int at = 0; at < kWidth / 2; at += 4) words[at] = T::pack(sums[at] * scale, sums[at + 1] * scale);
     }
   }
 };
 
 template <class A>
-__global__ void __launch_bounds__(kThreads, kBlocksPerSm)
-    attention_kernel(const __grid_constant__ typename A::Problem p) {
+__global__ void __launch_bounds__(kThreads, 1) attention_kernel(const __grid_constant__ typename A::Problem p) {
   extern __shared__ __align__(1024) char shared[];
   A(p, shared).run();
 }
@@ -250,14 +251,22 @@ template <class T, int kWidth, bool kHasBias>
 cudaError_t launch_attention(const Call& call) {
   using A = Attention<T, kWidth, kHasBias>;
   typename A::Problem p{};
-  for (const cudaError_t status :
-       {p.query.describe(call.inputs[0]), p.key.describe(call.inputs[1]), p.value.describe(call.inputs[2])}) {
+  int multiprocessors = 0;
+  for (const cudaError_t status : {p.query.describe(call.inputs[0]), p.key.describe(call.inputs[1]),
+                                   p.value.describe(call.inputs[2]), count_multiprocessors(multiprocessors)}) {
     if (status != cudaSuccess) return status;
   }
   const int batches = kHasBias ? call.inputs[4].count(4) : 1;  // more than one under vmap
-  p.key_mask = call.inputs[3].as<uint8_t>(), p.bias = call.inputs[4].as<uint4>(), p.output = call.outputs[0].as();
-  p.rows = p.key.rows / batches, p.strips = (p.key.length + 15) / 16, p.tiles = (p.key.length + kPanel - 1) / kPanel;
-  return launch(attention_kernel<A>, call, p.blocks(), kThreads, p.shared_bytes(), p);
+  p.key_mask = call.inputs[3].as<uint8_t>(), p.bias = call.inputs[4].as<char>();
+  p.output = call.outputs[0].as<uint32_t>();
+  p.rows = p.key.rows / batches, p.tiles = call.inputs[3].dim(-1) / kPanel;
+  p.heads = Divisor::of(p.key.heads), p.query_blocks = Divisor::of((p.key.length + kQueries - 1) / kQueries);
+  const int64_t band = p.heads.value * p.query_blocks.value, bands = (p.rows - 1) / (kNeighbours * kRows) + 1;
+  const bool can_divide = bands * band * std::max<int64_t>(band, kNeighbours) < 1 << 30;
+  if (p.tiles < kLeastTiles || !can_divide) return cudaErrorNotSupported;
+  p.tasks = bands * band * kNeighbours;
+  const unsigned blocks = p.tiles > kLongTask ? p.tasks : std::min<unsigned>(p.tasks, multiprocessors);
+  return launch(attention_kernel<A>, call, dim3(blocks, batches), kThreads, A::kSharedBytes, p);
 }
 
 template <class T, bool kHasBias>
@@ -276,7 +285,7 @@ cudaError_t choose_width(const Call& call) {
 
 }  // namespace
 
-// Inputs: query, key, value, key mask, and perhaps the bias.
+// Inputs: query, key, value, the key mask in whole tiles, and perhaps the bias. The output may be the query itself.
 cudaError_t attention(const Call& call) {
   const bool has_bias = call.input_count == 5;
   if (call.inputs[0].is_half) return has_bias ? choose_width<Half, true>(call) : choose_width<Half, false>(call);

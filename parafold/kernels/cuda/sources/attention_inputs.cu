@@ -17,10 +17,9 @@ template <class L, int kMatrices, bool kHasBias>
 __global__ void __launch_bounds__(L::kThreads, 1)
     attention_inputs_kernel(LayerInputs inputs, const uint16_t* x, Transposition to_x, Destinations to) {
   L layer(inputs);
-  layer.for_each([&](const Rows& rows, const Rows& next) {
+  layer.for_each([&](const Rows& rows, const Rows&) {
     Panel normalised[L::kPanels];
     rows.through(to_x).load(normalised, x);
-    next.through(to_x).prefetch<L::kWidth>(x);
     layer_norm(normalised, layer.vectors);
 #pragma unroll
     for (int matrix = 0; matrix < kMatrices; ++matrix) {

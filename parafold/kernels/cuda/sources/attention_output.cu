@@ -11,12 +11,10 @@ __global__ void __launch_bounds__(L::kThreads, 1)
                             uint16_t* y) {
   L layer(inputs);
   const float *gate_bias = layer.vectors + 2 * L::kWidth, *output_bias = gate_bias + L::kWidth;
-  layer.for_each([&](const Rows& rows, const Rows& next) {
+  layer.template for_each<kBackwards>([&](const Rows& rows, const Rows& next) {
     Panel normalised[L::kPanels], gated[L::kPanels];
     rows.load(normalised, x);
     rows.through(to_attended).load(gated, attended);
-    next.prefetch<L::kWidth>(x);
-    next.through(to_attended).prefetch<L::kWidth>(attended);
     layer_norm(normalised, layer.vectors);
 #pragma unroll
     for (int p = 0; p < L::kPanels; ++p) {
@@ -27,6 +25,10 @@ __global__ void __launch_bounds__(L::kThreads, 1)
     }
 #pragma unroll 1
     for (int p = 0; p < L::kPanels; ++p) {
+      if (p == L::kPanels - 1) {
+        next.prefetch<L::kWidth>(x);
+        next.through(to_attended).prefetch<L::kWidth>(attended);
+      }
       Panel residual = rows.load_panel<L::kWidth>(x, p);
       PanelSums output = sums_of(output_bias + p * kPanel);
       layer.weights.narrow(output, gated);

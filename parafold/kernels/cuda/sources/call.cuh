@@ -48,6 +48,12 @@ cudaError_t launch(void (*kernel)(Parameters...), const Call& call, dim3 blocks,
   return status == cudaSuccess ? latest : status;
 }
 
+inline cudaError_t count_multiprocessors(int& count) {
+  int device = 0;
+  const cudaError_t status = cudaGetDevice(&device);
+  return status == cudaSuccess ? cudaDeviceGetAttribute(&count, cudaDevAttrMultiProcessorCount, device) : status;
+}
+
 // Each returns cudaErrorNotSupported for widths that it was not built for.
 cudaError_t attention(const Call& call);
 cudaError_t attention_inputs(const Call& call);

@@ -11,6 +11,7 @@ constexpr unsigned kAllLanes = 0xffffffffu;
 
 struct Bfloat16 {
   static constexpr bool kIsHalf = false;
+  static constexpr uint32_t kOnes = 0x3f803f80;
 
   static PARAFOLD_INLINE uint32_t pack(float low, float high) {
     uint32_t word;
@@ -39,6 +40,7 @@ struct Bfloat16 {
 
 struct Half {
   static constexpr bool kIsHalf = true;
+  static constexpr uint32_t kOnes = 0x3c003c00;
 
   static PARAFOLD_INLINE uint32_t pack(float low, float high) {
     uint32_t word;
@@ -58,6 +60,12 @@ struct Half {
 PARAFOLD_INLINE float fast_exp2(float x) {
   asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
   return x;
+}
+
+PARAFOLD_INLINE float fast_reciprocal(float x) {
+  float reciprocal;
+  asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(reciprocal) : "f"(x));
+  return reciprocal;
 }
 
 // Within 3e-4 of the exact value, from one special-function instruction.
@@ -87,6 +95,13 @@ PARAFOLD_INLINE float quad_max(float x) {
 
 PARAFOLD_INLINE uint32_t shared_address(const void* pointer) {
   return static_cast<uint32_t>(__cvta_generic_to_shared(pointer));
+}
+
+// The same value, in a register: the assembler would rather work it out again at every use.
+PARAFOLD_INLINE uint32_t pinned(uint32_t value) { return __shfl_sync(kAllLanes, value, lane()); }
+
+PARAFOLD_INLINE void* pinned(void* shared) {
+  return __cvta_shared_to_generic(__shfl_sync(kAllLanes, shared_address(shared), 0));
 }
 
 PARAFOLD_INLINE void copy_16_bytes_async(uint32_t shared, const void* global) {

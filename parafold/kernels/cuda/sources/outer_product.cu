@@ -11,7 +11,7 @@ template <class L>
 __global__ void __launch_bounds__(L::kThreads, 1)
     outer_factors_kernel(LayerInputs inputs, const uint16_t* x, const uint8_t* mask, uint16_t* left, uint16_t* right) {
   L layer(inputs);
-  layer.for_each([&](const Rows& rows, const Rows& next) {
+  layer.template for_each<kBackwards>([&](const Rows& rows, const Rows& next) {
     Panel normalised[L::kPanels];
     rows.load(normalised, x);
     const bool is_unmasked[2] = {mask[rows.index[0]] != 0, mask[rows.index[1]] != 0};
@@ -40,7 +40,7 @@ __global__ void __launch_bounds__(OutputLayer::kThreads, 1)
   constexpr int kSteps = kFactor * kFactor / kPanel, kAhead = 3;  // panels in flight, to cover the memory's latency
   OutputLayer layer(inputs);
   const unsigned first_cell = span[0] * length, first_new_cell = span[1] * length;
-  layer.for_each([&](Rows rows, const Rows&) {
+  layer.for_each<kBackwards>([&](Rows rows, const Rows&) {
     const uint16_t* source[2];
 #pragma unroll
     for (int r = 0; r < 2; ++r) {
@@ -59,12 +59,12 @@ __global__ void __launch_bounds__(OutputLayer::kThreads, 1)
     Panel panels[kAhead];
 #pragma unroll
     for (int step = 0; step < kAhead; ++step) load_next(panels[step]);
-    rows.prefetch<kPairWidth>(pair);
     const float factor[2] = {scale[rows.index[0]], scale[rows.index[1]]};
     PanelSums output[2] = {sums_of(layer.vectors), sums_of(layer.vectors + kPanel)};
 #pragma unroll
     for (int step = 0; step < kSteps; ++step) {
       layer.weights.widen(output, panels[step % kAhead]);
+      if (step + kAhead == kSteps) rows.prefetch<kPairWidth>(pair);
       if (step + kAhead < kSteps) load_next(panels[step % kAhead]);
     }
     Panel residual[2];

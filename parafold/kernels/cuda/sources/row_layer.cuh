@@ -1,7 +1,8 @@
 // The frame of every kernel that treats the cells of a grid one by one, as the rows of a bfloat16 matrix.
 //
 // One block stays on each multiprocessor. Its warp groups take 64 rows at a time, keep them in registers from the
-// norm to the last product, and have the next ones fetched into the L2 cache meanwhile.
+// norm to the last product. A kernel that has its next rows fetched into the L2 cache does so late in a round, since
+// a whole round's traffic would push them out again.
 #pragma once
 
 #include <algorithm>
@@ -82,6 +83,8 @@ struct Rows {
   }
 };
 
+enum Direction { kForwards, kBackwards };
+
 // What every such kernel is given.
 struct LayerInputs {
   const uint16_t* weights;  // packed chunks
@@ -111,13 +114,17 @@ class RowLayer {
         weights(storage().weights, inputs.weights, rounds(inputs.rows)),
         rows(inputs.rows) {}
 
-  // Calls `body(rows, next_rows)`. Every thread takes part in every round.
-  template <class Body>
+  // Calls `body(rows, next_rows)`. Every thread takes part in every round. A kernel that goes backwards starts with
+  // what the one before it left in the L2 cache, and leaves there what the next one starts with.
+  template <Direction kDirection = kForwards, class Body>
   PARAFOLD_INLINE void for_each(Body body) const {
-    const unsigned stride = gridDim.x * kBlockRows;
+    const unsigned stride = gridDim.x * kBlockRows, last = (rows - 1) / kBlockRows * kBlockRows;
+    const auto rows_at = [&](unsigned start) {
+      return Rows(kDirection == kBackwards && start < rows ? last - start : start, rows);
+    };
 #pragma unroll 1
     for (unsigned start = blockIdx.x * kBlockRows; start < rows; start += stride) {
-      body(Rows(start, rows), Rows(start + stride, rows));
+      body(rows_at(start), rows_at(start + stride));
     }
   }
 
@@ -125,11 +132,8 @@ class RowLayer {
   template <class... Parameters, class... Arguments>
   static cudaError_t launch(void (*kernel)(LayerInputs, Parameters...), const Call& call, int64_t rows,
                             Arguments... arguments) {
-    int device = 0, multiprocessors = 0;
-    cudaError_t status = cudaGetDevice(&device);
-    if (status == cudaSuccess)
-      status = cudaDeviceGetAttribute(&multiprocessors, cudaDevAttrMultiProcessorCount, device);
-    if (status != cudaSuccess) return status;
+    int multiprocessors = 0;
+    if (const cudaError_t status = count_multiprocessors(multiprocessors)) return status;
     const bool is_complete =
         call.inputs[0].count(0) == kChunks * kWidth * kPanel && call.inputs[1].count(0) == kVectorFloats;
     if (!is_complete || rows >= int64_t{1} << 31) return cudaErrorNotSupported;

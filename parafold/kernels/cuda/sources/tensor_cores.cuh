@@ -20,8 +20,18 @@ constexpr int kGroupRows = 64;
 
 // A layout of `b` has:
 //   kTransposed             whether 16 contiguous bytes run along N, not along K
+//   kEndsInOnes             whether the last 8 columns are all ones, which only wgmma reads from memory
 //   offset(k, n, row)       the byte offset of one such run, in the 8 x 8 block (k, n)
-//   kStrideK, kStrideN, kSwizzle   the same as the fields of a wgmma descriptor
+//   kLeadingStride, kStride, kSwizzle   the fields of a wgmma descriptor, in bytes
+
+// A place in shared memory, in the unit that wgmma counts in.
+struct Matrix {
+  uint32_t sixteenths;
+
+  static PARAFOLD_INLINE Matrix at(const void* pointer) { return {shared_address(pointer) / 16}; }
+  PARAFOLD_INLINE Matrix next(uint32_t count, uint32_t bytes) const { return {sixteenths + count * (bytes / 16)}; }
+  PARAFOLD_INLINE uint32_t address() const { return 16 * sixteenths; }
+};
 
 template <bool kTransposed>
 PARAFOLD_INLINE void load_four_blocks(uint32_t* words, uint32_t address) {
@@ -51,9 +61,38 @@ PARAFOLD_INLINE void pin(uint32_t (&words)[kCount]) {
   for (int i = 0; i < kCount; ++i) asm volatile("" : "+r"(words[i])::"memory");
 }
 
+// sums[16 x 8] = a[16 x 8] b[8 x 8], by one warp and all in registers.
+template <class T>
+PARAFOLD_INLINE void multiply_half_block(float* sums, const uint32_t* a, uint32_t b) {
+#define PARAFOLD_MMA(types)                                                 \
+  asm volatile("mma.sync.aligned.m16n8k8.row.col.f32." types                \
+               ".f32 {%0, %1, %2, %3}, {%4, %5}, {%6}, {%7, %7, %7, %7};"   \
+               : "=f"(sums[0]), "=f"(sums[1]), "=f"(sums[2]), "=f"(sums[3]) \
+               : "r"(a[0]), "r"(a[1]), "r"(b), "f"(0.f))
+  if constexpr (T::kIsHalf) {
+    PARAFOLD_MMA("f16.f16");
+  } else {
+    PARAFOLD_MMA("bf16.bf16");
+  }
+#undef PARAFOLD_MMA
+}
+
 #if PARAFOLD_WGMMA
 
-// Pin the operands, begin, multiply any number of times, commit, wait, and pin the sums.
+// By a whole warp group.
+template <int kCount>
+PARAFOLD_INLINE void give_up_registers() {
+  asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(kCount));
+}
+template <int kCount>
+PARAFOLD_INLINE void take_registers() {
+  asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(kCount));
+}
+
+// After ordinary stores to shared memory that wgmma or the copy engine will read, and before the barrier.
+PARAFOLD_INLINE void publish_to_tensor_cores() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
+
+// Pin the operands, begin, multiply any number of times, and finish.
 PARAFOLD_INLINE void begin_products() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
 PARAFOLD_INLINE void commit_products() { asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory"); }
 PARAFOLD_INLINE void wait_for_products() { asm volatile("wgmma.wait_group.sync.aligned 0;" ::: "memory"); }
@@ -77,25 +116,27 @@ PARAFOLD_INLINE void wait_for_products() { asm volatile("wgmma.wait_group.sync.a
   }
 
 template <class Layout>
-PARAFOLD_INLINE uint64_t describe(uint32_t matrix, int step) {
-  constexpr uint64_t kHigh = uint64_t{Layout::kStrideN / 16} << 32 | uint64_t{Layout::kSwizzle} << 62;
-  return kHigh | (matrix / 16 + Layout::offset(2 * step, 0, 0) / 16 + (Layout::kStrideK / 16 << 16));
+PARAFOLD_INLINE uint64_t describe(Matrix matrix, int step) {
+  constexpr uint64_t kHigh = uint64_t{Layout::kStride / 16} << 32 | uint64_t{Layout::kSwizzle} << 62;
+  return kHigh | (matrix.sixteenths + Layout::offset(2 * step, 0, 0) / 16 + (Layout::kLeadingStride / 16 << 16));
 }
 
 // `step` counts along K in sixteens. Without kAdds, the product replaces the sums.
 template <class T, class Layout, bool kAdds = true, int kCount>
-PARAFOLD_INLINE void multiply(float (&sums)[kCount], const uint32_t* a, uint32_t b, int step) {
+PARAFOLD_INLINE void multiply(float (&sums)[kCount], const uint32_t* a, Matrix b, int step) {
   const uint64_t descriptor = describe<Layout>(b, step);
-  if constexpr (kCount == 4) {
-    PARAFOLD_WGMMA_SHAPE("m64n8k16", "{%0, %1, %2, %3}, {%4, %5, %6, %7}, %8, %9, 1, 1, %10", PARAFOLD_SUMS_4(0))
-  } else if constexpr (kCount == 8) {
+  if constexpr (kCount == 8) {
     PARAFOLD_WGMMA_SHAPE("m64n16k16", "{%0, %1, %2, %3, %4, %5, %6, %7}, {%8, %9, %10, %11}, %12, %13, 1, 1, %14",
                          PARAFOLD_SUMS_8(0))
-  } else if constexpr (kCount == 16) {
-    PARAFOLD_WGMMA_SHAPE("m64n32k16",
-                         "{%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15}, "
-                         "{%16, %17, %18, %19}, %20, %21, 1, 1, %22",
-                         PARAFOLD_SUMS_16(0))
+  } else if constexpr (kCount == 12) {
+    PARAFOLD_WGMMA_SHAPE(
+        "m64n24k16", "{%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11}, {%12, %13, %14, %15}, %16, %17, 1, 1, %18",
+        PARAFOLD_SUMS_8(0), PARAFOLD_SUMS_4(8))
+  } else if constexpr (kCount == 20) {
+    PARAFOLD_WGMMA_SHAPE("m64n40k16",
+                         "{%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15, %16, %17, %18, %19}, "
+                         "{%20, %21, %22, %23}, %24, %25, 1, 1, %26",
+                         PARAFOLD_SUMS_16(0), PARAFOLD_SUMS_4(16))
   } else {
     static_assert(kCount == 32);
     PARAFOLD_WGMMA_SHAPE("m64n64k16", PARAFOLD_32_OPERANDS ", {%32, %33, %34, %35}, %36, %37, 1, 1, %38",
@@ -105,7 +146,7 @@ PARAFOLD_INLINE void multiply(float (&sums)[kCount], const uint32_t* a, uint32_t
 
 // With the group's `a` in shared memory too, in the same layout as `b`.
 template <class T, class Layout, bool kAdds = true>
-PARAFOLD_INLINE void multiply_shared(float (&sums)[32], uint32_t a, uint32_t b, int step) {
+PARAFOLD_INLINE void multiply_shared(float (&sums)[32], Matrix a, Matrix b, int step) {
 #define PARAFOLD_WGMMA_SHARED(types)                                                        \
   asm volatile("wgmma.mma_async.sync.aligned.m64n64k16.f32." types " " PARAFOLD_32_OPERANDS \
                ", %32, %33, %34, 1, 1, 0, 0;"                                               \
@@ -120,12 +161,17 @@ PARAFOLD_INLINE void multiply_shared(float (&sums)[32], uint32_t a, uint32_t b, 
 
 #else
 
+template <int kCount>
+PARAFOLD_INLINE void give_up_registers() {}
+template <int kCount>
+PARAFOLD_INLINE void take_registers() {}
+PARAFOLD_INLINE void publish_to_tensor_cores() {}
 PARAFOLD_INLINE void begin_products() {}
 PARAFOLD_INLINE void commit_products() {}
 PARAFOLD_INLINE void wait_for_products() {}
 
 template <class T, class Layout, bool kAdds = true>
-__device__ void multiply_shared(float (&sums)[32], uint32_t a, uint32_t b, int step);  // only wgmma has it
+__device__ void multiply_shared(float (&sums)[32], Matrix a, Matrix b, int step);  // only wgmma has it
 
 // sums[16 x 8] += a[16 x 16] b[16 x 8], by one warp and all in registers.
 template <class T, bool kAdds>
@@ -146,18 +192,28 @@ PARAFOLD_INLINE void multiply_block(float* sums, const uint32_t* a, const uint32
 }
 
 template <class T, class Layout, bool kAdds = true, int kCount>
-PARAFOLD_INLINE void multiply(float (&sums)[kCount], const uint32_t* a, uint32_t b, int step) {
-  constexpr int kBlocks = kCount / 4;
+PARAFOLD_INLINE void multiply(float (&sums)[kCount], const uint32_t* a, Matrix b, int step) {
+  constexpr int kBlocks = kCount / 4 - Layout::kEndsInOnes;
+  const uint32_t ones[2] = {T::kOnes, T::kOnes};
+  if constexpr (Layout::kEndsInOnes) multiply_block<T, kAdds>(sums + 4 * kBlocks, a, ones);
 #pragma unroll
   for (int n = 0; n < kBlocks; n += 2) {
     uint32_t words[4];
     const int block = kBlocks > 1 ? n + lane() / 16 : 0;
-    load_four_blocks<Layout::kTransposed>(words, b + Layout::offset(2 * step + lane() / 8 % 2, block, lane() % 8));
+    load_four_blocks<Layout::kTransposed>(words,
+                                          b.address() + Layout::offset(2 * step + lane() / 8 % 2, block, lane() % 8));
     multiply_block<T, kAdds>(sums + 4 * n, a, words);
     if constexpr (kBlocks > 1) multiply_block<T, kAdds>(sums + 4 * n + 4, a, words + 2);
   }
 }
 
 #endif
+
+template <class... Sums>
+PARAFOLD_INLINE void finish_products(Sums&... sums) {
+  commit_products();
+  wait_for_products();
+  (pin(sums), ...);
+}
 
 }  // namespace parafold

@@ -55,11 +55,11 @@ __global__ void __launch_bounds__(L::kThreads, 1)
     Panel normalised[L::kPanels];
     rows.load(normalised, x);
     const bool is_unmasked[2] = {mask[rows.index[0]] != 0, mask[rows.index[1]] != 0};
-    next.prefetch<L::kWidth>(x);
     layer_norm(normalised, layer.vectors);
     const ChannelsFirst channels(rows, inputs.rows);
 #pragma unroll 1
     for (int p = 0; p < 2 * L::kPanels; ++p) {
+      if (p == 2 * L::kPanels - 2) next.prefetch<L::kWidth>(x);
       PanelSums gate = sums_of(gate_bias + p * kPanel);
       layer.weights.narrow(gate, normalised);
       PanelSums value = sums_of(value_bias + p * kPanel);
@@ -78,12 +78,11 @@ __global__ void __launch_bounds__(L::kThreads, 1)
     triangle_output_kernel(LayerInputs inputs, const uint16_t* x, const uint16_t* product, uint16_t* y) {
   L layer(inputs);
   const float *gate_bias = layer.vectors + 4 * L::kWidth, *output_bias = gate_bias + L::kWidth;
-  layer.for_each([&](const Rows& rows, const Rows& next) {
+  layer.template for_each<kBackwards>([&](const Rows& rows, const Rows& next) {
     Panel normalised[L::kPanels], gates[L::kPanels];
     rows.load(normalised, x);
-    next.prefetch<L::kWidth>(x);
-    // Between them, the threads of a warp group cover the 128 bytes that its next rows take in each channel.
-    const unsigned group_start = next.warp_start / kGroupRows * kGroupRows;
+    // Between them, the threads of a warp group cover the 128 bytes that its rows take in each channel.
+    const unsigned group_start = rows.warp_start / kGroupRows * kGroupRows;
     for (int i = threadIdx.x % kGroupThreads; i < 2 * L::kWidth && group_start < inputs.rows; i += kGroupThreads) {
       prefetch_to_l2(product + size_t{inputs.rows} * (i / 2) + min(group_start + i % 2 * 32, inputs.rows - 1));
     }
@@ -96,6 +95,7 @@ __global__ void __launch_bounds__(L::kThreads, 1)
     }
     ChannelsFirst(rows, inputs.rows).load(normalised, product);
     layer_norm(normalised, layer.vectors + 2 * L::kWidth);
+    next.prefetch<L::kWidth>(x);
 #pragma unroll
     for (int p = 0; p < L::kPanels; ++p) {
       Panel residual = rows.load_panel<L::kWidth>(x, p);
