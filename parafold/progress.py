@@ -14,6 +14,7 @@ log = logging.getLogger(__name__)
 
 BYTES = "B"
 _SECONDS_BETWEEN_LINES = 30.0
+_TELLING_SHARE = 0.1  # of the cost that is left; the time of a smaller first target is mostly that of starting up
 
 
 def format_bytes(count: float) -> str:
@@ -59,6 +60,7 @@ class _Targets:
         self._label, self._waiting, self._total, self._bar = label, dict(costs), len(costs), bar
         self._cost_left, self._cost_spent = sum(costs.values()), 0.0
         self._started = self._last_line = time.monotonic()
+        self._has_begun = False
         self._lock = threading.Lock()
 
     def finish(self, name: str, took_work: bool) -> None:
@@ -66,8 +68,12 @@ class _Targets:
             if (cost := self._waiting.pop(name, None)) is None:
                 return
             self._cost_left -= cost
-            self._cost_spent += cost if took_work else 0
             now, left = time.monotonic(), ""
+            if took_work and not self._has_begun and cost < _TELLING_SHARE * self._cost_left:
+                self._started = now
+            elif took_work:
+                self._cost_spent += cost
+            self._has_begun |= took_work
             if self._waiting and self._cost_spent:
                 left = f"{tqdm.format_interval((now - self._started) * self._cost_left / self._cost_spent)} left"
             if self._bar is not None:

@@ -41,6 +41,16 @@ def test_time_left_follows_the_cost_of_targets_that_took_work(monkeypatch, caplo
     assert caplog.messages == ["predict: 2 of 3 targets, 09:00 left"]
 
 
+def test_starting_up_is_not_charged_to_a_small_first_target(monkeypatch, caplog):
+    now = [0.0]
+    monkeypatch.setattr("time.monotonic", lambda: now[0])
+    with caplog.at_level("INFO"), target_progress("predict", {"first": 1, "second": 2, "long": 20}) as finish:
+        for name, seconds in (("first", 300.0), ("second", 30.0)):
+            now[0] += seconds
+            finish(name, True)
+    assert caplog.messages == ["predict: 1 of 3 targets", "predict: 2 of 3 targets, 05:00 left"]
+
+
 def test_a_terminal_gets_a_bar_of_targets(monkeypatch, capsys):
     monkeypatch.setattr("sys.stderr.isatty", lambda: True)
     with target_progress("relax", {"a": 1, "b": 1}) as finish:
