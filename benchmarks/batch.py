@@ -80,6 +80,13 @@ def run_process(command: list[str], environment: dict[str, str], log: IO[str], l
     return f"exit status {status}" if status else None
 
 
+def import_once(tool: Colabfold | Parafold) -> None:
+    """Finds a missing package before anything is timed, and writes the bytecode, which is a part of installing."""
+    environment = os.environ | {"JAX_PLATFORMS": "cpu"}  # ColabFold's import alone asks for unified memory
+    if subprocess.run([sys.executable, "-c", f"import {tool.modules}"], env=environment).returncode:
+        sys.exit(f"Cannot import {tool.modules}.")
+
+
 def fault(result: Result | None, target: Target, work: Workload) -> str | None:
     """How a prediction differs from what was asked for."""
     if result is None or not result.structure.is_file():
@@ -102,9 +109,8 @@ def measure(tool: Colabfold | Parafold, cache: Path, output: Path, log_path: Pat
     empty_folder(output)
     programs_before = len(list(cache.glob(tool.compiled)))
     seconds: list[float] = []
+    failure = None
     with log_path.open("w") as log:
-        # Not timed: Python's first import of a package writes its bytecode, which is a part of installing.
-        failure = run_process([sys.executable, "-c", f"import {tool.modules}"], environment, log, limit)
         for command in tool.commands(output):
             if not failure:
                 start = time.perf_counter()
@@ -167,6 +173,8 @@ def main() -> None:
     work = Workload(targets, models, max_msa, options.seed, options.device, folder / "inputs", root / "weights")
     padding = best_padding(targets, len(models)) if options.peer_padding is None else options.peer_padding
     tools = {"colabfold": Colabfold(work, padding, options.peer_compile_mode), "parafold": Parafold(work)}
+    for name in options.tools:
+        import_once(tools[name])
     write_weights(options.reference, work.weights)
     write_alignments(targets, options.seed, work.inputs)
     sizes = {family: sorted((t.length, t.depth) for t in targets if t.family == family) for family in max_msa}
