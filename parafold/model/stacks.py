@@ -73,8 +73,11 @@ def _evoformer_stack(
     def block(msa: Grid, pair: Grid) -> tuple[Grid, Grid]:
         outer_product = blocks.OuterProductMean(config, "outer_product")
         if config.outer_product_first:
-            # Or XLA starts on the row attention meanwhile, and holds the intermediates of both.
-            msa, pair = jax.lax.optimization_barrier((msa, outer_product(pair, msa, msa_mask)))
+            pair = outer_product(pair, msa, msa_mask)
+            # Or XLA starts on the row attention meanwhile, and holds the intermediates of both. Float32 does without,
+            # since the barrier moves its last digits, and with them a reference distance across the edge of a bin.
+            if config.dtype != "float32":
+                msa, pair = jax.lax.optimization_barrier((msa, pair))
         updated = blocks.RowAttention(config, "row_attention")(msa, msa_mask, pair)
         msa = drop_update(config, msa, updated, _ROW_DROPOUT, shared_axis=0)
         msa = column_attention(config, "column_attention")(msa, msa_mask)
