@@ -31,15 +31,11 @@ def estimate_gpu_bytes(
     sizes: Sizes = Sizes(),  # noqa: B008
     family: Family | None = None,
 ) -> int:
-    """The most memory that predicting so many residues takes. By default: a full MSA, bfloat16, the CUDA kernels."""
+    """The most memory that so many residues take. By default: either family, a full MSA, bfloat16, CUDA kernels."""
     padded = bucket_length(length)
     pair = padded * padded * sizes.pair
     msa = padded * max(cluster_rows * sizes.msa, extra_rows * sizes.extra_msa)
     activations = int(max(pairs * pair + msas * msa for pairs, msas in _PEAKS)) * bytes_per_number
     kept = 0 if family == "multimer" else _MONOMER_TEMPLATES * pair * bytes_per_number
-    return (
-        _PARAMETER_BYTES
-        + kept
-        + int(activations * (1 if fused else _UNFUSED_FACTOR))
-        + _WORKSPACE_COPIES * workspace_bytes
-    )
+    working = int(activations * (1 if fused else _UNFUSED_FACTOR)) + _WORKSPACE_COPIES * workspace_bytes
+    return _PARAMETER_BYTES + kept + working
