@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 from jaxtyping import Int, UInt8
 
+from parafold.archives import open_archive
 from parafold.artifacts.files import atomic_output
 from parafold.errors import ArtifactError
 from parafold.protein.alphabet import GAP
@@ -45,7 +46,7 @@ def read_coverage(folder: Path) -> Coverage | None:
     if not (path := folder / COVERAGE_FILE).exists():
         return None
     try:
-        with path.open("rb") as stream, np.lib.npyio.NpzFile(stream, allow_pickle=False) as stored:
+        with open_archive(path) as stored:
             if stored["schema_version"] != SCHEMA_VERSION:
                 raise ArtifactError(f"{path} was written by a later parafold. Upgrade this one.")
             return Coverage(int(stored["rows"]), stored["depth"], stored["identity"])

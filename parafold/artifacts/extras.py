@@ -8,6 +8,7 @@ from typing import Any, Literal
 import numpy as np
 from jaxtyping import Float32
 
+from parafold.archives import open_archive
 from parafold.artifacts.files import atomic_output, remove, write_json, write_text
 from parafold.artifacts.portable_pickle import write_pickle
 from parafold.errors import ArtifactError
@@ -66,7 +67,7 @@ def read_arrays(folder: Path, name: str, extra: Extra) -> dict[str, np.ndarray]:
     if not path.is_file():
         raise ArtifactError(f"There is no {path}. Predict with save_{extra}.")
     try:
-        with np.load(path, allow_pickle=False) as stored:
+        with open_archive(path) as stored:
             arrays = dict(stored)
     except Exception as error:  # NumPy and zipfile raise almost anything for a damaged archive
         raise ArtifactError(f"{path} is damaged: {error}.") from error

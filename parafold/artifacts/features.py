@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from jaxtyping import Bool, Float32, Int32, UInt8
 
+from parafold.archives import open_archive
 from parafold.artifacts.files import atomic_output
 from parafold.errors import ArtifactError
 from parafold.presets import Family
@@ -175,7 +176,7 @@ def _parse_provenance(stored: np.ndarray) -> dict[str, Any]:
 
 def _read_arrays(path: Path, names: tuple[str, ...]) -> dict[str, Any]:
     try:
-        with path.open("rb") as stream, np.lib.npyio.NpzFile(stream, allow_pickle=False) as archive:
+        with open_archive(path) as archive:
             if "schema_version" not in archive:
                 raise ArtifactError(f"{path} is not a parafold features file: it has no schema_version.")
             if (version := archive["schema_version"].item()) != SCHEMA_VERSION:

@@ -8,6 +8,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from parafold.archives import open_archive
 from parafold.artifacts.files import atomic_output
 from parafold.errors import ArtifactError, UsageError
 from parafold.training.settings import Settings
@@ -34,7 +35,7 @@ def write_checkpoint(path: Path, state: State, position: Position, settings: Set
 
 def read_checkpoint(path: Path, shapes: State, settings: Settings) -> tuple[State, Position]:
     try:
-        with path.open("rb") as stream, np.lib.npyio.NpzFile(stream, allow_pickle=False) as archive:
+        with open_archive(path) as archive:
             header = json.loads(archive["header"].item())
             if header["version"] != _VERSION:
                 raise ValueError(f"its format is version {header['version']}")

@@ -10,6 +10,7 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 from scipy.spatial import KDTree
 
+from parafold.archives import open_archive
 from parafold.errors import InputError
 from parafold.protein.alphabet import LETTERS, UNKNOWN, decode, encode_target
 from parafold.protein.atoms import ATOM_COUNT, CA, IDEAL_ATOMS, C, N
@@ -87,7 +88,7 @@ def read_entries(paths: Sequence[Path]) -> list[Entry]:
 def _read_archive(path: Path) -> list[Entry]:
     entries = []
     try:
-        with path.open("rb") as stream, np.lib.npyio.NpzFile(stream, allow_pickle=False) as archive:
+        with open_archive(path) as archive:
             arrays = dict(archive)
         positions = arrays["atom14"] * np.float32(_ARCHIVE_UNIT)
         columns = arrays["aatype"].astype(np.uint8), arrays["residue_index"], positions, arrays["atom14_mask"]

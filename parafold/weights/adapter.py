@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from parafold.archives import open_archive
 from parafold.errors import WeightsError
 from parafold.presets import Checkpoint
 from parafold.weights.official_names import PREFIX, UNUSED_HEADS, Rule, rules
@@ -15,7 +16,7 @@ Shapes = Mapping[str, Mapping[str, tuple[int, ...]]]
 
 def read_official(path: Path, checkpoint: Checkpoint, shapes: Shapes) -> Params:
     try:
-        with path.open("rb") as stream, np.lib.npyio.NpzFile(stream, allow_pickle=False) as archive:
+        with open_archive(path) as archive:
             official = dict(archive)
     except OSError as error:
         raise WeightsError(f"Cannot read {path}: {error.strerror or error}.") from error

@@ -7,6 +7,7 @@ from typing import IO, Any
 
 import numpy as np
 
+from parafold.archives import open_archive
 from parafold.errors import WeightsError
 from parafold.weights.adapter import Params, Shapes
 
@@ -27,7 +28,7 @@ def write_starter(stream: IO[bytes], params: Mapping[str, Mapping[str, Any]], tr
 def read_starter(path: Path, shapes: Shapes) -> Params:
     """The parameters that `shapes` names, in float32."""
     try:
-        with path.open("rb") as stream, np.lib.npyio.NpzFile(stream, allow_pickle=False) as archive:
+        with open_archive(path) as archive:
             if _VERSION_KEY not in archive:
                 raise ValueError("for DeepMind's files, name the folder that holds them")
             if archive[_VERSION_KEY] != _VERSION:
