@@ -10,6 +10,7 @@ from parafold.inputs.sequences import RARE_LETTERS, parse_chains, without_layout
 from parafold.protein.text_files import uncompressed_name
 
 _FLAT_FILE_MARKS = ("ORIGIN", "//")  # around a sequence pasted from GenPept
+_PIR_MARKS = ("P1;", "F1;")  # a protein, and a fragment of one
 _USUAL_WIDTHS = (50, 60, 70, 80, 100, 120)
 _NARROWEST_WRAP = 30
 
@@ -26,6 +27,10 @@ def read_fasta(path: Path, lines: Iterable[tuple[int, str]]) -> Iterator[Record]
     for count, (header_line, header, body) in enumerate(_records(chain([first], content)), 1):
         name = header or (stem if count == 1 else f"{stem}_{count}")
         place = Place(path, header_line)
+        if header.startswith(_PIR_MARKS):
+            lines_read = list(islice(body, MAX_RESIDUES))
+            _refuse_pir_description(name, path, header_line, lines_read)
+            body = chain(lines_read, body)
         yield Record(name, parse_chains(name, place, body), place)
 
 
@@ -49,6 +54,17 @@ def _records(lines: Iterator[tuple[int, str]]) -> Iterator[tuple[int, str, Itera
     for number, record_lines in groupby(lines, latest_header):
         _, header = next(record_lines)
         yield number, " ".join(header[1:].split()), record_lines  # noqa: B031
+
+
+def _refuse_pir_description(name: str, path: Path, header_line: int, body: list[tuple[int, str]]) -> None:
+    """PIR has free text below the header, which can pass for residues, and ends a sequence with '*'."""
+    if len(body) < 2 or body[0][0] != header_line + 1 or not body[-1][1].endswith("*"):
+        return
+    if not _is_wrapped([len(piece) for _, text in body if (piece := without_layout(text).rstrip("*"))] or [0]):
+        raise InputError(
+            f"{Place(path, header_line + 1)}: {quoted(name)} looks like a PIR record, and {quoted(body[0][1])} like "
+            f"its description. Remove that line, or if it is sequence, remove the header's {name[:3]!r}."
+        )
 
 
 def _bare_sequence(path: Path, name: str, lines: list[tuple[int, str]]) -> Record:

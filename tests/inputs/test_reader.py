@@ -43,6 +43,8 @@ def test_files_as_users_bring_them(row):
         (f"{CAGE}\n{VILLIN}\n", "may be one sequence or several"),
         ("SIINFEKLM\nGILGFVFTL\n", "may be one sequence or several"),
         ("notes about our job\n", "not a plain sequence"),
+        (f">P1;cage\nTrp cage miniprotein\n{CAGE}*\n", "line 2: .* looks like a PIR record"),
+        (f">P1;a\n\n{CAGE}*\n>F1;b\nheadpiece\n{VILLIN}\n*\n", "line 5: .* 'headpiece' like its description"),
         (" \n\n", "is empty"),
         (">a\n" + "MQIFVKTLTG\n" * (MAX_RESIDUES // 10 + 1), "more than 50,000 residues"),
         (">a\n" + ":".join(["MQ"] * (MAX_CHAINS + 1)), "more than 1,000 chains"),
@@ -69,6 +71,12 @@ def test_flat_file_paste_and_wrapped_bare_sequences(read):
     long = VILLIN * 4
     assert read(f"{long[:60]}\n{long[60:120]}\n{long[120:]}\n", "my protein.txt") == {"my_protein": long}
     assert read(f"{CAGE}:\n{VILLIN}\n") == {"input": f"{CAGE}:{VILLIN}"}
+
+
+def test_a_pir_header_without_a_description_is_read(read):
+    long = VILLIN * 2
+    for body in (f"\n{long[:20]}\n{long[20:]}*", f"{long[:60]}\n{long[60:]}*", f"{long}*"):
+        assert list(read(f">P1;villin\n{body}\n").values()) == [long]
 
 
 def test_several_records_are_one_complex_only_under_explicit_multimer(read):
