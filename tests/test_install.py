@@ -55,10 +55,30 @@ def install(source, tracked, folder):
     return folder / "venv/bin", site / "parafold"
 
 
+@pytest.fixture(scope="module")
+def from_wheel(tracked, tmp_path_factory):
+    return install("wheel", tracked, tmp_path_factory.mktemp("wheel"))
+
+
+def installed_files(programs, package):
+    """The mode and the content of the command and of each file, less the path of the environment."""
+    environment = programs.parent
+    paths = [programs / "parafold", *package.rglob("*")]
+    return {
+        path.relative_to(environment): (path.stat().st_mode, path.read_bytes().replace(bytes(environment), b""))
+        for path in paths
+        if path.is_file() and path.suffix != ".pyc"
+    }
+
+
 @pytest.mark.slow
-@pytest.mark.parametrize("source", ["wheel", "git"])
-def test_the_installed_package_runs_the_example_both_ways(source, tracked, tmp_path):
-    programs, package = install(source, tracked, tmp_path)
+def test_installing_from_git_gives_the_files_of_the_wheel(from_wheel, tracked, tmp_path):
+    assert installed_files(*install("git", tracked, tmp_path)) == installed_files(*from_wheel)
+
+
+@pytest.mark.slow
+def test_the_installed_package_runs_the_example_both_ways(from_wheel, tracked, tmp_path):
+    programs, package = from_wheel
     wanted = [name.replace("workflows/", "parafold/workflow/files/", 1) for name in tracked if "/." not in name]
     assert not [name for name in wanted if name.startswith("parafold/") and not (package.parent / name).exists()]
     assert os.access(package / "workflow/files/profiles/generic/cancel.sh", os.X_OK)
