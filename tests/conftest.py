@@ -18,9 +18,9 @@ def shared():
 
 @pytest.fixture(scope="session", autouse=True)
 def private_cache(tmp_path_factory):
-    """No test reads or writes the user's own cache."""
+    """No test reads or writes the user's own cache. `PARAFOLD_TEST_CACHE` keeps compiled programs between runs."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("PARAFOLD_CACHE", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("PARAFOLD_CACHE", os.environ.get("PARAFOLD_TEST_CACHE") or str(tmp_path_factory.mktemp("cache")))
         yield
 
 

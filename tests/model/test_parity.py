@@ -19,7 +19,12 @@ RUNS = [
     ("homodimer", "model_4_multimer_v3"),
     ("insulin", "model_3_multimer_v3"),
 ]
-QUICK = [RUNS[2], RUNS[3], RUNS[6]]
+QUICK = [RUNS[3], RUNS[6]]
+LONGEST = [RUNS[0], RUNS[4]]
+
+
+def marks_of(key):
+    return [] if key in QUICK else [pytest.mark.slow, *([pytest.mark.longest] if key in LONGEST else [])]
 
 
 @pytest.fixture
@@ -31,9 +36,7 @@ def test_no_reference_run_is_left_out(runs):
     assert sorted(runs) == sorted(RUNS)
 
 
-@pytest.mark.parametrize(
-    "key", [pytest.param(key, id="-".join(key), marks=() if key in QUICK else pytest.mark.slow) for key in RUNS]
-)
+@pytest.mark.parametrize("key", [pytest.param(key, id="-".join(key), marks=marks_of(key)) for key in RUNS])
 def test_float32_on_the_cpu_equals_the_official_result(shared, runs, key):
     reference, run = shared / "reference", runs[key]
     found = deviation(reference, run, predict_run(reference, run, "cpu", "fp32", "auto"))

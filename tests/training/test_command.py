@@ -67,6 +67,7 @@ def test_missing_input_and_missing_optax_are_named(tmp_path, capsys, monkeypatch
 
 
 @pytest.mark.slow
+@pytest.mark.longest
 def test_an_interrupted_run_resumes_to_the_same_weights(structures, tmp_path, monkeypatch, capsys):
     def train(name):
         flags = ["--steps=4", "--batch_size=1", "--crop=8", "--learning_rate=0.05", "--device=cpu"]
