@@ -20,7 +20,7 @@ RUNS = [
     ("insulin", "model_3_multimer_v3"),
 ]
 QUICK = [RUNS[3], RUNS[6]]
-LONGEST = [RUNS[0], RUNS[4]]
+LONGEST = [RUNS[0], RUNS[1], RUNS[4]]
 
 
 def marks_of(key):
