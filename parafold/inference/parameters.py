@@ -11,11 +11,11 @@ from parafold.presets import Architecture
 from parafold.weights.adapter import Params
 
 _STACKS = tuple(f"{stage.module}/blocks/" for stage in (EVOFORMER, EXTRA_STACK))
+_SCALED_BEFORE_ROUNDING = ("query_weights", "pair_bias_weights")
 
 
 def _held_type(module: str, name: str, dtype: str) -> Any:
-    # A query's weights are scaled before they are rounded.
-    is_rounded_at_use = module.startswith(_STACKS) and name.endswith("_weights") and name != "query_weights"
+    is_rounded_at_use = module.startswith(_STACKS) and name.endswith("_weights") and name not in _SCALED_BEFORE_ROUNDING
     return jnp.dtype(dtype if is_rounded_at_use else "float32")
 
 

@@ -68,6 +68,10 @@ class Plan:
     def backend(self, case: Case) -> str:
         return dict(self.choices).get(case, "xla")
 
+    def logit_scale(self, case: Case) -> float:
+        """What an attention's query and bias must be multiplied by. Callers fold it into their weights."""
+        return getattr(load_backend(self.backend(case)), "LOGIT_SCALE", 1.0) if case.op == "attention" else 1.0
+
     def kernel(self, op: str, *widths: int) -> Callable[..., Any]:
         """The function that runs `op` at these widths; `parafold.kernels.xla` documents its arguments."""
         function = getattr(load_backend(self.backend(Case(op, widths))), op)

@@ -96,10 +96,23 @@ def run_call(kernel: Callable[..., Any], call: Call) -> list[np.ndarray]:
     return [np.asarray(output, np.float32) for output in jax.tree.leaves(outputs)]
 
 
-def expected_outputs(case: Case, call: Call) -> list[np.ndarray]:
+def _scale_logits(call: Call, factor: float) -> Call:
+    if factor == 1:
+        return call
+    query, *others, bias = call.arguments
+    query, bias = jax.tree.map(lambda array: (array * np.float32(factor)).astype(array.dtype), (query, bias))
+    return Call((query, *others, bias), call.options)
+
+
+def run_beside_definition(plan: Plan, case: Case, call: Call) -> tuple[list[np.ndarray], list[np.ndarray]]:
+    """The outputs of the plan's backend, and those of the definition for the numbers that the backend was given."""
+    scale = plan.logit_scale(case)
+    call = _scale_logits(call, scale)
+    outputs = run_call(plan.kernel(case.op, *case.widths), call)
     exact = jax.tree.map(lambda array: array if array.dtype == bool else array.astype(np.float32), call.arguments)
     with jax.default_device(jax.devices("cpu")[0]):
-        return run_call(Plan().kernel(case.op, *case.widths), Call(exact, call.options))
+        definition = Plan().kernel(case.op, *case.widths)
+        return outputs, run_call(definition, _scale_logits(Call(exact, call.options), 1 / scale))
 
 
 def largest_error(outputs: list[np.ndarray], expected: list[np.ndarray]) -> float:
@@ -109,8 +122,8 @@ def largest_error(outputs: list[np.ndarray], expected: list[np.ndarray]) -> floa
 
 def probe(case: Case, backend: str, dtype: str) -> None:
     """Raise if the backend does not compile, run and agree with the definition."""
-    kernel = Plan(((case, backend),)).kernel(case.op, *case.widths)
+    plan = Plan(((case, backend),))
     for call in example_calls(case, dtype):
-        error = largest_error(run_call(kernel, call), expected_outputs(case, call))
+        error = largest_error(*run_beside_definition(plan, case, call))
         if not error <= TOLERANCE:
             raise KernelError(f"its result differs from XLA's by {error:.2g}, and {TOLERANCE} is allowed")

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
 from parafold.kernels.layers import Norm, OuterProductParams, TriangleParams, layer_norm, project
+from parafold.kernels.plan import Case
 from parafold.kernels.xla import MASKED_LOGIT
 from parafold.model.base import Module
 from parafold.model.parameters import dense, matrix, norm
@@ -17,6 +18,12 @@ GridMask = Bool[Array, "rows columns"]
 
 
 class _GatedAttention(Module):
+    def _logit_scale(self, head_width: int) -> float:
+        return self.config.plan.logit_scale(Case("attention", (head_width,)))
+
+    def _bias_weights(self, pair_width: int, heads: int, width: int) -> Float[Array, "pair_width heads"]:
+        return matrix("pair_bias", pair_width, heads) * self._logit_scale(width // heads)
+
     def _attend(
         self,
         x: Grid,
@@ -32,8 +39,9 @@ class _GatedAttention(Module):
         head_width = width // heads
         input_norm = norm("norm", width)
         query_weights, *others = (matrix(name, width, width) for name in ("query", "key", "value"))
+        query_weights = query_weights * (head_width**-0.5 * self._logit_scale(head_width))
         *inputs, own_bias = self.kernel("attention_inputs", width)(
-            x, input_norm, jnp.stack([query_weights * head_width**-0.5, *others]), bias_weights, transposed=transposed
+            x, input_norm, jnp.stack([query_weights, *others]), bias_weights, transposed=transposed
         )
         attended = self.kernel("attention", head_width)(
             *(array.reshape(*array.shape[:2], heads, head_width) for array in inputs),
@@ -53,7 +61,8 @@ class RowAttention(_GatedAttention):
 
     def __call__(self, msa: Grid, mask: GridMask, pair: Grid) -> Grid:
         width, heads = pair.shape[-1], self.sizes.msa_heads
-        bias = self.kernel("pair_bias", width, heads)(pair, norm("pair_norm", width), matrix("pair_bias", width, heads))
+        pair_norm, bias_weights = norm("pair_norm", width), self._bias_weights(width, heads, msa.shape[-1])
+        bias = self.kernel("pair_bias", width, heads)(pair, pair_norm, bias_weights)
         return self._attend(msa, mask, heads, bias=bias)
 
 
@@ -86,8 +95,8 @@ class TriangleAttention(_GatedAttention):
     """Algorithms 13 and 14. Around the ending node, everything is transposed, the bias included."""
 
     def __call__(self, pair: Grid, mask: GridMask, *, ending: bool) -> Grid:
-        heads = self.sizes.pair_heads
-        bias_weights = matrix("pair_bias", pair.shape[-1], heads)
+        width, heads = pair.shape[-1], self.sizes.pair_heads
+        bias_weights = self._bias_weights(width, heads, width)
         return self._attend(pair, mask, heads, transposed=ending, bias_weights=bias_weights)
 
 

@@ -43,6 +43,15 @@ def test_the_same_seed_gives_the_same_atoms_when_compiled_and_when_loaded_from_t
     np.testing.assert_array_equal(first, second)
 
 
+def test_dropout_and_saved_arrays_work_with_kernels_that_overwrite_their_inputs(run, tmp_path):
+    pairs = {}
+    for output, flags in {"plain": [], "dropout": ["--use_dropout"], "xla": ["--use_dropout", "--kernels=xla"]}.items():
+        run("--save_embeddings", "--save_recycles", *flags, output=output)
+        pairs[output] = np.load(tmp_path / output / "a" / f"embeddings_{MONOMER}_pred_0.npz")["pair"].astype(float)
+    rounding, dropout = (np.linalg.norm(pairs["dropout"] - pairs[other]) for other in ("xla", "plain"))
+    assert rounding < dropout / 4
+
+
 def assert_stepped_down(kernels, log, cause):
     assert "cuda" not in kernels["backends"].values()
     assert kernels["backends"]["attention[32]"] == "cudnn"

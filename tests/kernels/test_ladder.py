@@ -1,14 +1,22 @@
 """Choosing backends, without a GPU: a backend's load or probe is made to fail, or fails for want of one."""
 
 import sys
+from dataclasses import replace
 
+import jax
+import numpy as np
 import pytest
 
 from parafold.errors import KernelError
 from parafold.kernels import cuda, ladder, probe, probe_process, xla
-from parafold.kernels.plan import BACKENDS, Case, Machine, load_backend
+from parafold.kernels.plan import BACKENDS, Case, Machine, Plan, load_backend
+from parafold.model import stages
+from parafold.model.network import parameter_shapes
 from parafold.model.stacks import kernel_cases
-from parafold.presets import Sizes
+from parafold.model.types import Config, Residues
+from parafold.presets import CHECKPOINTS, SMALL_SIZES, Sizes
+from parafold.weights.untrained import synthetic_params
+from tests.examples import MULTIMER
 
 CASES = kernel_cases(Sizes())
 ATTENTION, TRANSITION = Case("attention", (32,)), Case("transition", (256, 1024))
@@ -125,11 +133,20 @@ def test_a_probe_that_aborts_or_hangs_is_survived(monkeypatch, code, reason):
     assert reason in probe_process.run_child([sys.executable, "-c", f"import os, sys, time; {code}"], {})[1]
 
 
-@pytest.mark.parametrize("fault", ["ignores the mask", "ignores the bias", "gives NaN for a fully masked row", None])
+def attend_in_base_two(query, key, value, key_mask, bias, **options):
+    """What the CUDA kernel computes."""
+    scaled_query, bias = jax.tree.map(lambda array: np.float32(np.log(2)) * array, (query, bias))
+    return xla.attention(scaled_query, key, value, key_mask, bias, **options).astype(query.dtype)
+
+
+@pytest.mark.parametrize(
+    "fault", ["ignores the mask", "ignores the bias", "uses base e", "gives NaN for a fully masked row", None]
+)
 def test_the_probe_catches_a_wrong_kernel(monkeypatch, fault):
     def attention(query, key, value, key_mask, bias, **options):
         mask = key_mask | (fault == "ignores the mask")
-        output = xla.attention(query, key, value, mask, None if fault == "ignores the bias" else bias, **options)
+        attend = xla.attention if fault == "uses base e" else attend_in_base_two
+        output = attend(query, key, value, mask, None if fault == "ignores the bias" else bias, **options)
         return output / key_mask.any(-1)[:, None, None, None] if "NaN" in str(fault) else output
 
     monkeypatch.setattr(cuda, "attention", attention)
@@ -138,3 +155,18 @@ def test_the_probe_catches_a_wrong_kernel(monkeypatch, fault):
     else:
         with pytest.raises(KernelError, match="differs from XLA"):
             probe.probe(ATTENTION, "cuda", "bfloat16")
+
+
+def test_the_network_scales_its_logits_for_the_backend_that_takes_them(monkeypatch):
+    monkeypatch.setattr(cuda, "attention", attend_in_base_two)
+    architecture = replace(CHECKPOINTS[MULTIMER].architecture, sizes=SMALL_SIZES)
+    params = synthetic_params(parameter_shapes(architecture), "test")
+    rng = np.random.default_rng(0)
+    pair, msa = (rng.standard_normal((9, 9, width), np.float32) for width in (SMALL_SIZES.pair, SMALL_SIZES.msa))
+    arguments = (pair, msa, np.ones((9, 9), bool), Residues(*[np.zeros(9, int)] * 5, np.ones(9, bool)))
+    in_base_two = Plan(tuple((case, "cuda") for case in kernel_cases(SMALL_SIZES) if case.op == "attention"))
+    outputs = [
+        jax.jit(stages.EVOFORMER.apply)(params, Config.of(architecture, plan=plan), *arguments)
+        for plan in (in_base_two, Plan())
+    ]
+    jax.tree.map(lambda *both: np.testing.assert_allclose(*both, atol=1e-4), *outputs)

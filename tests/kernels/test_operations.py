@@ -39,10 +39,12 @@ def kernel_of(backend, case, **plan):
     return Plan(((case, backend),), **plan).kernel(case.op, *case.widths)
 
 
-def error_of(backend, case, call, **plan):
-    return probe.largest_error(
-        probe.run_call(kernel_of(backend, case, **plan), call), probe.expected_outputs(case, call)
-    )
+def beside_definition(backend, case, call):
+    return probe.run_beside_definition(Plan(((case, backend),)), case, call)
+
+
+def error_of(backend, case, call):
+    return probe.largest_error(*beside_definition(backend, case, call))
 
 
 def distance(outputs, expected):
@@ -52,19 +54,23 @@ def distance(outputs, expected):
 @on_backends(kernel_cases(Sizes()))
 def test_is_as_close_to_float32_as_xla_is_in_bfloat16(backend, case):
     for call in probe.example_calls(case, "bfloat16", length=75 if backend != "xla" else 21):
-        expected = probe.expected_outputs(case, call)
-        outputs = probe.run_call(kernel_of(backend, case), call)
+        outputs, expected = beside_definition(backend, case, call)
         assert probe.largest_error(outputs, expected) < probe.TOLERANCE
         if backend != "xla":
-            assert distance(outputs, expected) <= 1.05 * distance(
-                probe.run_call(kernel_of("xla", case), call), expected
-            )
+            assert distance(outputs, expected) <= 1.05 * distance(*beside_definition("xla", case, call))
 
 
 @pytest.mark.gpu
 @on_backends(kernel_cases(Sizes()))
 def test_grids_larger_than_one_round_of_blocks(backend, case):
     call = probe.example_calls(case, "bfloat16", rows=37 if case.op == "attention" else 230, length=328)[-1]
+    assert error_of(backend, case, call) < probe.TOLERANCE
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(("backend", "case"), [("cuda", ATTENTION[0])], indirect=["backend"])
+def test_attention_so_long_that_its_tasks_are_dealt_out_differently(backend, case):
+    call = probe.example_calls(case, "bfloat16", rows=26, length=2100)[0]
     assert error_of(backend, case, call) < probe.TOLERANCE
 
 
@@ -100,6 +106,7 @@ def test_attention_gives_zeros_for_a_fully_masked_row_and_ignores_masked_keys(ba
         "a far larger logit in a late tile",
         "a rise in every tile",
         "all far below zero",
+        "all at some distance from zero",
         "minus infinity",
         "no key in a tile",
     ],
@@ -112,6 +119,8 @@ def test_attention_survives_logits_of_any_range(backend, case, trouble):
         bias[:, ::3] += (np.arange(330) // 64 * 20).astype(bias.dtype)
     elif "below" in trouble:
         bias[:, ::3] -= bias.dtype.type(300)
+    elif "distance" in trouble:  # every 16 queries, a warp's share, have their own
+        bias += (np.arange(330) // 16 * 7 - 90).astype(bias.dtype)[:, None]
     elif "infinity" in trouble:
         bias[:, ::3, :40] = bias[:, 1::3, 100:200] = -np.inf
     else:

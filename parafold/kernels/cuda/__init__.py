@@ -2,6 +2,7 @@
 
 from parafold.kernels.cuda.library import prepare
 from parafold.kernels.cuda.operations import (
+    LOGIT_SCALE,
     attention,
     attention_inputs,
     attention_output,
@@ -13,6 +14,7 @@ from parafold.kernels.cuda.operations import (
 )
 
 __all__ = [
+    "LOGIT_SCALE",
     "attention",
     "attention_inputs",
     "attention_output",

@@ -1,5 +1,7 @@
 """The operations of `parafold.kernels.xla`, on the CUDA kernels. Each source file says what it expects, in order."""
 
+import math
+
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array
@@ -7,9 +9,11 @@ from jaxtyping import Array
 from parafold.kernels import xla
 from parafold.kernels.chunks import split_rows
 from parafold.kernels.cuda.library import call
-from parafold.kernels.cuda.packing import alternating, bias_panels, by_inputs, by_outputs, mask_panels
+from parafold.kernels.cuda.packing import alternating, bias_panels, by_inputs, by_outputs, mask_panels, pack_layer
 from parafold.kernels.layers import Dense, Norm, OuterProductParams, TriangleParams
 from parafold.kernels.plan import Case
+
+LOGIT_SCALE = math.log2(math.e)  # the softmax is in base two, which saves a multiplication for every logit
 
 _GRID_WIDTHS = {(64,), (128,), (256,)}
 _WIDTHS: dict[str, set] = {
@@ -21,7 +25,7 @@ _WIDTHS: dict[str, set] = {
     "triangle_product": {(64,), (128,)},
     "outer_product_mean": {(64, 32, 128), (256, 32, 128)},
 }
-_GRID = 2  # the input that holds the activations, after the weights and the vectors
+_GRID = 1  # the input that holds the activations, after the packed layer
 _TRIANGLE_ALIGNMENT = 8  # residues
 
 
@@ -31,10 +35,6 @@ def declines(case: Case, dtype: str, capability: tuple[int, int]) -> str | None:
     if dtype != "bfloat16" and (case.op, dtype) != ("attention", "float16"):
         return f"it does not compute in {dtype}"
     return None if case.widths in _WIDTHS[case.op] else "it is not built for these widths"
-
-
-def _layer(chunks: list[Array], *vectors: Array) -> list[Array]:
-    return [jnp.concatenate(chunks), jnp.concatenate(vectors)]
 
 
 def _like(array: Array, *shape: int) -> jax.ShapeDtypeStruct:
@@ -58,28 +58,27 @@ def attention_inputs(
     if bias_weights is not None:
         matrices.append(bias_weights)
         outputs.append(_like(x, bias_weights.shape[1], *grid))
-    layer = _layer([by_outputs(jnp.concatenate(matrices, axis=1))], *norm)
-    query, key, value, *bias = call("attention_inputs", [*layer, x], outputs, transposed=transposed)
+    layer = pack_layer([by_outputs(jnp.concatenate(matrices, axis=1))], *norm)
+    query, key, value, *bias = call("attention_inputs", [layer, x], outputs, transposed=transposed)
     return query, key, value, bias[0] if bias else None
 
 
 def pair_bias(pair: Array, norm: Norm, weights: Array, *, workspace_bytes: int) -> Array:
     output = _like(pair, weights.shape[1], *pair.shape[:2])
-    return call("attention_inputs", [*_layer([by_outputs(weights)], *norm), pair], [output])[0]
+    return call("attention_inputs", [pack_layer([by_outputs(weights)], *norm), pair], [output])[0]
 
 
 def attention_output(
     x: Array, attended: Array, norm: Norm, gate: Dense, output: Dense, *, transposed: bool, workspace_bytes: int
 ) -> Array:
-    layer = _layer([by_outputs(gate.weights), by_outputs(output.weights)], *norm, gate.bias, output.bias)
-    return call("attention_output", [*layer, x, attended], [_like(x)], transposed=transposed, overwrites=_GRID)[0]
+    layer = pack_layer([by_outputs(gate.weights), by_outputs(output.weights)], *norm, gate.bias, output.bias)
+    return call("attention_output", [layer, x, attended], [_like(x)], transposed=transposed, overwrites=_GRID)[0]
 
 
 def transition(x: Array, norm: Norm, expand: Dense, contract: Dense, *, workspace_bytes: int) -> Array:
     chunks = alternating(by_outputs(expand.weights), by_inputs(contract.weights))
-    return call("transition", [*_layer([chunks], *norm, contract.bias, expand.bias), x], [_like(x)], overwrites=_GRID)[
-        0
-    ]
+    layer = pack_layer([chunks], *norm, contract.bias, expand.bias)
+    return call("transition", [layer, x], [_like(x)], overwrites=_GRID)[0]
 
 
 def triangle_product(
@@ -90,14 +89,14 @@ def triangle_product(
     pair, mask = jnp.pad(pair, [*padding, (0, 0)]), jnp.pad(mask, padding)
 
     chunks = alternating(by_outputs(params.gates.weights), by_outputs(params.values.weights))
-    layer = _layer([chunks], *params.input_norm, params.gates.bias, params.values.bias)
-    left, right = call("triangle_factors", [*layer, pair, mask], [_like(pair, width, *mask.shape)] * 2)
+    layer = pack_layer([chunks], *params.input_norm, params.gates.bias, params.values.bias)
+    left, right = call("triangle_factors", [layer, pair, mask], [_like(pair, width, *mask.shape)] * 2)
     product = xla.triangle_contraction(left, right, incoming)
 
     gate, output = params.output_gate, params.output
     vectors = (*params.input_norm, *params.product_norm, gate.bias, output.bias)
-    layer = _layer([by_outputs(gate.weights), by_outputs(output.weights)], *vectors)
-    return call("triangle_output", [*layer, pair, product], [_like(pair)], overwrites=_GRID)[0][:length, :length]
+    layer = pack_layer([by_outputs(gate.weights), by_outputs(output.weights)], *vectors)
+    return call("triangle_output", [layer, pair, product], [_like(pair)], overwrites=_GRID)[0][:length, :length]
 
 
 def outer_product_mean(
@@ -105,10 +104,10 @@ def outer_product_mean(
 ) -> Array:
     (rows, length), width = mask.shape, params.left.bias.size
     chunk = by_outputs(jnp.concatenate([params.left.weights, params.right.weights], axis=1))
-    layer = _layer([chunk], *params.norm, params.left.bias, params.right.bias)
-    left, right = call("outer_product_factors", [*layer, msa, mask], [_like(msa, rows, length * width)] * 2)
+    layer = pack_layer([chunk], *params.norm, params.left.bias, params.right.bias)
+    left, right = call("outer_product_factors", [layer, msa, mask], [_like(msa, rows, length * width)] * 2)
 
-    layer = _layer([by_inputs(params.output.weights)], params.output.bias)
+    layer = pack_layer([by_inputs(params.output.weights)], params.output.bias)
     scale = xla.outer_product_scale(mask)
     chunk_count, chunk_rows = split_rows(length, length * width * width * pair.dtype.itemsize, workspace_bytes)
 
@@ -116,6 +115,6 @@ def outer_product_mean(
         start = jnp.minimum(index * chunk_rows, length - chunk_rows)
         outer = jax.lax.dynamic_slice_in_dim(left, start * width, chunk_rows * width, axis=1).T @ right
         span = jnp.stack([start, index * chunk_rows]).astype(jnp.int32)
-        return call("outer_product_output", [*layer, pair, outer, scale, span], [_like(pair)], overwrites=_GRID)[0]
+        return call("outer_product_output", [layer, pair, outer, scale, span], [_like(pair)], overwrites=_GRID)[0]
 
     return update(0, pair) if chunk_count == 1 else jax.lax.fori_loop(0, chunk_count, update, pair)

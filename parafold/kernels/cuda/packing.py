@@ -1,29 +1,31 @@
 """Lays weights and biases out as the kernels read them, in the order of `panel.cuh` and `weight_ring.cuh`."""
 
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float
+from jaxtyping import Array, Bool, Float, UInt16
 
 PANEL = 64
 _QUERIES, _LEAST_TILES = 128, 2  # as in attention.cu
 
-Chunks = Float[Array, "chunks panels 4096"]
-
-
-def _panels(weights: Float[Array, "inputs outputs"]) -> Float[Array, "input_panels output_panels 4096"]:
-    # Both axes split into (panel, half, lane, word, number). Swapping lane and word is the shuffle of a panel.
-    inputs, outputs = (size // PANEL for size in weights.shape)
-    split = weights.astype(jnp.bfloat16).reshape(inputs, 2, 4, 4, 2, outputs, 2, 4, 4, 2)
-    return split.transpose(0, 5, 1, 3, 6, 8, 7, 9, 2, 4).reshape(inputs, outputs, PANEL * PANEL)
-
-
-def by_outputs(weights: Float[Array, "inputs outputs"]) -> Chunks:
-    """One chunk per 64 outputs, for `WeightRing::narrow`. The last is filled up with zeros."""
-    return _panels(jnp.pad(weights, ((0, 0), (0, -weights.shape[1] % PANEL)))).swapaxes(0, 1)
+Chunks = Float[Array, "chunks panels 64 64"]
 
 
 def by_inputs(weights: Float[Array, "inputs outputs"]) -> Chunks:
     """One chunk per 64 inputs, for `WeightRing::widen`."""
-    return _panels(weights)
+    return weights.astype(jnp.bfloat16).reshape(len(weights) // PANEL, PANEL, -1, PANEL).swapaxes(1, 2)
+
+
+def by_outputs(weights: Float[Array, "inputs outputs"]) -> Chunks:
+    """One chunk per 64 outputs, for `WeightRing::narrow`. The last is filled up with zeros."""
+    return by_inputs(jnp.pad(weights, ((0, 0), (0, -weights.shape[1] % PANEL)))).swapaxes(0, 1)
+
+
+def pack_layer(chunks: list[Chunks], *vectors: Float[Array, "_"]) -> UInt16[Array, "halves"]:
+    """The weights and then the float32 vectors, in one array, so that XLA packs a layer with one small kernel."""
+    # Both axes of a panel split into (half, lane, word, number). Swapping lane and word is the shuffle of a panel.
+    weights = jnp.concatenate(chunks).reshape(-1, 2, 4, 4, 2, 2, 4, 4, 2).transpose(0, 1, 3, 5, 7, 6, 8, 2, 4)
+    words = jnp.concatenate(vectors).view(jnp.uint32)
+    halves = (words[:, None] >> 16 * jnp.arange(2, dtype=jnp.uint32)).astype(jnp.uint16)  # a plain view is not fused
+    return jnp.concatenate([weights.view(jnp.uint16).ravel(), halves.ravel()])
 
 
 def alternating(first: Chunks, second: Chunks) -> Chunks:

@@ -1,9 +1,9 @@
-// Softmax attention with a key mask and a bias that all rows of the batch share.
+// Softmax attention in base two, with a key mask and a bias that all rows of the batch share.
 //
 // A task is 128 queries of one head, in a few rows that share each load of the bias. Each warp group of a block takes
 // 64 of them and walks over the keys in tiles of 64. One more group only copies, and runs ahead into the block's next
-// task. With heads this narrow the softmax is the limit and not the products, and it takes six groups to hide its
-// latency.
+// task. With heads this narrow the limit is not the products but the instructions around them, and it takes six
+// groups to hide their latency.
 #include <algorithm>
 
 #include "head_tiles.cuh"
@@ -19,8 +19,10 @@ constexpr int kQueries = 2 * kGroupRows, kStrips = kQueries / 16;  // a strip is
 constexpr int kWarps = kRows * kStrips, kThreads = 32 * kWarps + kGroupThreads;
 constexpr int kBiasBytes = kQueries * kPanel * 2;
 constexpr int kLeastTiles = 2;  // so that copies run less than two tasks ahead: the queries have two buffers
-constexpr int kNeighbours = 8;  // tasks that run together and read the same bias, which need not fit in the L2 cache
-constexpr int kLongTask = 32;   // tiles. Longer tasks get a block each, which keeps neighbours in step.
+constexpr int kNeighbours = 8;  // tasks that run together and read the same bias, if it is too large for the L2 cache
+constexpr int64_t kLargeBias = 16 << 20;  // bytes
+constexpr uint32_t kTwoKeys = 0x0101;     // of the mask, when both are present
+constexpr int kLongTask = 32;             // tiles. Longer tasks get a block each, which keeps neighbours in step.
 
 // Exact while the dividend times the divisor is below 2^31.
 struct Divisor {
@@ -63,7 +65,7 @@ class Attention {
     const uint8_t* key_mask;  // [batches * rows, tiles * 64]
     const char* bias;         // [batches, heads, query blocks, tiles, strips, 4, lane]: the words of a Panel
     uint32_t* output;
-    Divisor heads, query_blocks;
+    Divisor neighbours, query_blocks, heads;
     int rows, tiles;
     unsigned tasks;  // of one batch
   };
@@ -105,9 +107,10 @@ class Attention {
   static PARAFOLD_INLINE unsigned index_of(unsigned turn) { return blockIdx.x + turn * gridDim.x; }
 
   PARAFOLD_INLINE Task task_of(unsigned turn) const {
-    unsigned rest = index_of(turn) / kNeighbours;
-    const int head = p.heads.take_remainder(rest), query_block = p.query_blocks.take_remainder(rest);
-    return {static_cast<int>(rest * kNeighbours + index_of(turn) % kNeighbours) * kRows, head, query_block};
+    unsigned rest = index_of(turn);
+    const unsigned neighbour = p.neighbours.take_remainder(rest);
+    const int query_block = p.query_blocks.take_remainder(rest), head = p.heads.take_remainder(rest);
+    return {static_cast<int>(rest * p.neighbours.value + neighbour) * kRows, head, query_block};
   }
 
   // The batch's last row stands for those past its end.
@@ -154,49 +157,72 @@ class Attention {
     const bool is_busy = task.query_block * kQueries + half * kGroupRows < p.key.length && task.row + own_row < p.rows;
     const Matrix queries = Matrix::at(shared.queries[turn % 2][own_row][half]);
     Softmax<T, kWidth> softmax;
-    bool is_first = true;
-#pragma unroll 1
-    for (int tile = 0; tile < p.tiles; ++tile) {
+    PanelSums exponents;
+    int tiles_left = __shfl_sync(kAllLanes, p.tiles, 0);
+
+    const auto open_tile = [&] {  // gives the lane's two keys of the mask
       shared.ring.wait_until_full(stage, lap);
-      const uint16_t two_keys = shared.masks[stage][own_row][own_lane];
-      PanelSums logits;
-      if constexpr (kHasBias) load_bias(logits, shared.biases[stage] + strip * 4 * 32 + own_lane);
-      if (is_busy && __any_sync(kAllLanes, two_keys)) {
-        const Matrix keys = Matrix::at(shared.keys).next(stage * kRows + own_row, Shape::kBytes);
-        start_logits(logits, queries, keys);
-        const bool has_masked_keys = __any_sync(kAllLanes, two_keys != 0x0101);
-        finish_products(logits.sums);
-        if (has_masked_keys) apply_mask(logits, shared.masks[stage][own_row]);
-        add_values(softmax, softmax.weigh(logits, is_first), keys.next(1, sizeof(shared.keys)));
-        is_first = false;
-      }
+      // Volatile, or the compiler reads it only after the bias has arrived.
+      const uint32_t two_keys = *static_cast<volatile uint16_t*>(&shared.masks[stage][own_row][own_lane]);
+      start_exponents(exponents, softmax.offsets, stage);
+      return two_keys;
+    };
+    const auto add_tile = [&](bool has_masked_keys, bool is_first) {
+      const Matrix keys = Matrix::at(shared.keys).next(stage * kRows + own_row, Shape::kBytes);
+      add_logits(exponents, queries, keys);
+      if (has_masked_keys) apply_mask(exponents, shared.masks[stage][own_row]);
+      add_values(softmax, softmax.weigh(exponents, is_first), keys.next(1, sizeof(shared.keys)));
+    };
+    const auto close_tile = [&] {
       __syncwarp();
       shared.is_empty[stage].arrive_if(own_lane == 0);
       if (++stage == kStages) stage = 0, lap ^= 1;
-    }
+      --tiles_left;
+    };
+
+    bool is_first = true;
+#pragma unroll 1
+    do {
+      const uint32_t two_keys = open_tile();
+      if (is_busy && __any_sync(kAllLanes, two_keys)) {
+        add_tile(__any_sync(kAllLanes, two_keys != kTwoKeys), is_first);
+        is_first = false;
+      }
+      close_tile();
+      // Most tiles are neither first nor masked, and get a loop with fewer branches.
+#pragma unroll 1
+      while (!is_first && tiles_left && __all_sync(kAllLanes, open_tile() == kTwoKeys)) {
+        add_tile(false, false);
+        close_tile();
+      }
+    } while (tiles_left);
     if (is_busy) write_output(softmax, task_of(turn));
   }
 
-  // A product with the identity widens it in a quarter of the instructions that shifts and masks take. It must be
-  // finite.
-  PARAFOLD_INLINE void load_bias(PanelSums& logits, const uint4* source) const {
+  // The bias plus the offsets. A product with the identity widens it and adds them, in one instruction for four
+  // numbers. The bias must be finite.
+  PARAFOLD_INLINE void start_exponents(PanelSums& exponents, const float (&offsets)[4], unsigned stage) const {
+    if constexpr (kHasBias) {
 #pragma unroll
-    for (int quarter = 0; quarter < 4; ++quarter) {
-      const uint4 four = source[32 * quarter];
-      const uint32_t words[4] = {four.x, four.y, four.z, four.w};
-      multiply_half_block<T>(logits.sums + 8 * quarter, words, identity);
-      multiply_half_block<T>(logits.sums + 8 * quarter + 4, words + 2, identity);
+      for (int quarter = 0; quarter < 4; ++quarter) {
+        const uint4 four = shared.biases[stage][(4 * strip + quarter) * 32 + own_lane];
+        const uint32_t words[4] = {four.x, four.y, four.z, four.w};
+        multiply_half_block<T>(exponents.sums + 8 * quarter, words, identity, offsets);
+        multiply_half_block<T>(exponents.sums + 8 * quarter + 4, words + 2, identity, offsets);
+      }
+    } else {
+#pragma unroll
+      for (int i = 0; i < 32; ++i) exponents.sums[i] = offsets[i / 2 % 2 * 2];
     }
   }
 
-  // Adds to the bias, if there is one.
-  static PARAFOLD_INLINE void start_logits(PanelSums& logits, Matrix queries, Matrix keys) {
+  static PARAFOLD_INLINE void add_logits(PanelSums& exponents, Matrix queries, Matrix keys) {
     constexpr int kSteps = (kWidth + 15) / 16;
-    if constexpr (kHasBias) pin(logits.sums);
+    pin(exponents.sums);
     if constexpr (PARAFOLD_WGMMA && kWidth > 8) {  // saves the queries' registers
       begin_products();
-      multiply_shared<T, Keys<kWidth>, kHasBias>(logits.sums, queries, keys, 0);
-      if constexpr (kSteps > 1) multiply_shared<T, Keys<kWidth>>(logits.sums, queries, keys, 1);
+      multiply_shared<T, Keys<kWidth>>(exponents.sums, queries, keys, 0);
+      if constexpr (kSteps > 1) multiply_shared<T, Keys<kWidth>>(exponents.sums, queries, keys, 1);
     } else {
       uint32_t query[4 * kSteps];
 #pragma unroll
@@ -207,14 +233,16 @@ class Attention {
       if constexpr (kWidth == 8) query[2] = query[3] = 0;
       pin(query);
       begin_products();
-      multiply<T, Keys<kWidth>, kHasBias>(logits.sums, query, keys, 0);
-      if constexpr (kSteps > 1) multiply<T, Keys<kWidth>>(logits.sums, query + 4, keys, 1);
+      multiply<T, Keys<kWidth>>(exponents.sums, query, keys, 0);
+      if constexpr (kSteps > 1) multiply<T, Keys<kWidth>>(exponents.sums, query + 4, keys, 1);
     }
+    finish_products(exponents.sums);
   }
 
-  static PARAFOLD_INLINE void apply_mask(PanelSums& logits, const uint16_t* mask) {
-    logits.map(
-        [&](float logit, int i, int) { return mask[i / 4 * 4 + lane_in_quad()] >> i % 2 * 8 & 1 ? logit : -INFINITY; });
+  static PARAFOLD_INLINE void apply_mask(PanelSums& exponents, const uint16_t* mask) {
+    exponents.map([&](float exponent, int i, int) {
+      return mask[i / 4 * 4 + lane_in_quad()] >> i % 2 * 8 & 1 ? exponent : -INFINITY;
+    });
   }
 
   static PARAFOLD_INLINE void add_values(Softmax<T, kWidth>& softmax, Panel weights, Matrix values) {
@@ -261,10 +289,12 @@ cudaError_t launch_attention(const Call& call) {
   p.output = call.outputs[0].as<uint32_t>();
   p.rows = p.key.rows / batches, p.tiles = call.inputs[3].dim(-1) / kPanel;
   p.heads = Divisor::of(p.key.heads), p.query_blocks = Divisor::of((p.key.length + kQueries - 1) / kQueries);
-  const int64_t band = p.heads.value * p.query_blocks.value, bands = (p.rows - 1) / (kNeighbours * kRows) + 1;
-  const bool can_divide = bands * band * std::max<int64_t>(band, kNeighbours) < 1 << 30;
-  if (p.tiles < kLeastTiles || !can_divide) return cudaErrorNotSupported;
-  p.tasks = bands * band * kNeighbours;
+  p.neighbours = Divisor::of(kHasBias && 2 * call.inputs[4].count(0) / batches > kLargeBias ? kNeighbours : 1);
+  const int64_t bands = (p.rows - 1) / (p.neighbours.value * kRows) + 1;
+  const int64_t tasks = bands * p.heads.value * p.query_blocks.value * p.neighbours.value;
+  const int64_t largest_divisor = std::max({p.neighbours.value, p.query_blocks.value, p.heads.value});
+  if (p.tiles < kLeastTiles || tasks * largest_divisor >= 1 << 30) return cudaErrorNotSupported;
+  p.tasks = tasks;
   const unsigned blocks = p.tiles > kLongTask ? p.tasks : std::min<unsigned>(p.tasks, multiprocessors);
   return launch(attention_kernel<A>, call, dim3(blocks, batches), kThreads, A::kSharedBytes, p);
 }

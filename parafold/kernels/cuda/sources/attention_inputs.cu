@@ -47,7 +47,7 @@ __global__ void __launch_bounds__(L::kThreads, 1)
 template <int kWidth, int kMatrices, bool kHasBias>
 cudaError_t launch_inputs(const Call& call) {
   using L = RowLayer<kWidth, kMatrices * kWidth / kPanel + kHasBias, 2 * kWidth, (kWidth > 128 ? 3 : 4)>;
-  const Buffer& x = call.inputs[2];
+  const Buffer& x = call.inputs[1];
   Destinations to{{}, call.outputs[kMatrices].as(), kHasBias ? call.outputs[kMatrices].dim(0) : 0};
   for (int matrix = 0; matrix < kMatrices; ++matrix) to.matrices[matrix] = call.outputs[matrix].as();
   if (to.heads > kMaxHeads) return cudaErrorNotSupported;
@@ -63,9 +63,9 @@ cudaError_t choose_outputs(const Call& call) {
 
 }  // namespace
 
-// Inputs: weights, vectors, x. Outputs: query, key and value; or the bias; or all four.
+// Inputs: layer, x. Outputs: query, key and value; or the bias; or all four.
 cudaError_t attention_inputs(const Call& call) {
-  switch (call.inputs[2].dim(-1)) {
+  switch (call.inputs[1].dim(-1)) {
     case 64:
       return choose_outputs<64>(call);
     case 128:

@@ -40,17 +40,17 @@ __global__ void __launch_bounds__(L::kThreads, 1)
 template <int kWidth>
 cudaError_t launch_output(const Call& call) {
   using L = RowLayer<kWidth, 2 * kWidth / kPanel, 4 * kWidth, (kWidth == 64 ? 4 : kWidth == 128 ? 3 : 2)>;
-  const Buffer& x = call.inputs[2];
+  const Buffer& x = call.inputs[1];
   const Transposition to_attended{call.transposed ? unsigned(x.dim(1)) : 0, unsigned(x.dim(0))};
-  return L::launch(attention_output_kernel<L>, call, x.count(1), x.as(), call.inputs[3].as(), to_attended,
+  return L::launch(attention_output_kernel<L>, call, x.count(1), x.as(), call.inputs[2].as(), to_attended,
                    call.outputs[0].as());
 }
 
 }  // namespace
 
-// Inputs: weights, vectors, x, attended. The output may be x itself.
+// Inputs: layer, x, attended. The output may be x itself.
 cudaError_t attention_output(const Call& call) {
-  switch (call.inputs[2].dim(-1)) {
+  switch (call.inputs[1].dim(-1)) {
     case 64:
       return launch_output<64>(call);
     case 128:

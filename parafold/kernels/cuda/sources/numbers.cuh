@@ -62,6 +62,12 @@ PARAFOLD_INLINE float fast_exp2(float x) {
   return x;
 }
 
+// In one instruction, where the compiler would take two.
+PARAFOLD_INLINE uint32_t and_bits(uint32_t bits, float x, float y) {
+  asm("lop3.b32 %0, %0, %1, %2, 0x80;" : "+r"(bits) : "r"(__float_as_uint(x)), "r"(__float_as_uint(y)));
+  return bits;
+}
+
 PARAFOLD_INLINE float fast_reciprocal(float x) {
   float reciprocal;
   asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(reciprocal) : "f"(x));

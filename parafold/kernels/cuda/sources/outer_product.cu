@@ -80,25 +80,25 @@ __global__ void __launch_bounds__(OutputLayer::kThreads, 1)
 template <int kWidth>
 cudaError_t launch_factors(const Call& call) {
   using L = RowLayer<kWidth, 1, 2 * kWidth + 2 * kFactor, (kWidth == 64 ? 4 : 3)>;
-  const Buffer& x = call.inputs[2];
-  return L::launch(outer_factors_kernel<L>, call, x.count(1), x.as(), call.inputs[3].as<uint8_t>(),
+  const Buffer& x = call.inputs[1];
+  return L::launch(outer_factors_kernel<L>, call, x.count(1), x.as(), call.inputs[2].as<uint8_t>(),
                    call.outputs[0].as(), call.outputs[1].as());
 }
 
 }  // namespace
 
-// Inputs: weights, vectors, msa, mask. Outputs: left and right.
+// Inputs: layer, msa, mask. Outputs: left and right.
 cudaError_t outer_product_factors(const Call& call) {
-  const int width = call.inputs[2].dim(-1);
+  const int width = call.inputs[1].dim(-1);
   return width == 64 ? launch_factors<64>(call) : width == 256 ? launch_factors<256>(call) : cudaErrorNotSupported;
 }
 
-// Inputs: weights, vectors, pair, outer, scale, span. The output must be the pair itself.
+// Inputs: layer, pair, outer, scale, span. The output must be the pair itself.
 cudaError_t outer_product_output(const Call& call) {
-  const Buffer &pair = call.inputs[2], &outer = call.inputs[3];
+  const Buffer &pair = call.inputs[1], &outer = call.inputs[2];
   if (pair.data != call.outputs[0].data || pair.dim(-1) != kPairWidth) return cudaErrorNotSupported;
   return OutputLayer::launch(outer_output_kernel, call, outer.count(0) / (kFactor * kFactor), outer.as(),
-                             call.inputs[4].as<float>(), call.inputs[5].as<int>(), unsigned(pair.dim(1)), pair.as());
+                             call.inputs[3].as<float>(), call.inputs[4].as<int>(), unsigned(pair.dim(1)), pair.as());
 }
 
 }  // namespace parafold

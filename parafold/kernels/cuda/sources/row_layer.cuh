@@ -95,7 +95,7 @@ struct LayerInputs {
 // kGroups is as many warp groups as the kernel's registers allow: 2 may have 255 a thread, 3 have 168 and 4 have 128.
 template <int kWidth_, int kChunks, int kVectorFloats, int kGroups>
 class RowLayer {
-  static constexpr int kBlockRows = kGroups * kGroupRows;
+  static constexpr int kBlockRows = kGroups * kGroupRows, kWeights = kChunks * kWidth_ * kPanel;
   using Weights = WeightRing<kWidth_ / kPanel, kChunks, 4 * kGroups>;
 
   struct Storage {
@@ -128,16 +128,17 @@ class RowLayer {
     }
   }
 
-  // The weights and the vectors are a call's first two inputs.
+  // A call's first input is the layer: the weights and then the vectors, counted in halves of a word.
+  static bool matches(const Call& call) { return call.inputs[0].count(0) == kWeights + 2 * kVectorFloats; }
+
   template <class... Parameters, class... Arguments>
   static cudaError_t launch(void (*kernel)(LayerInputs, Parameters...), const Call& call, int64_t rows,
                             Arguments... arguments) {
     int multiprocessors = 0;
     if (const cudaError_t status = count_multiprocessors(multiprocessors)) return status;
-    const bool is_complete =
-        call.inputs[0].count(0) == kChunks * kWidth * kPanel && call.inputs[1].count(0) == kVectorFloats;
-    if (!is_complete || rows >= int64_t{1} << 31) return cudaErrorNotSupported;
-    const LayerInputs inputs{call.inputs[0].as(), call.inputs[1].as<float>(), static_cast<unsigned>(rows)};
+    if (!matches(call) || rows >= int64_t{1} << 31) return cudaErrorNotSupported;
+    const uint16_t* weights = call.inputs[0].as();
+    const LayerInputs inputs{weights, reinterpret_cast<const float*>(weights + kWeights), static_cast<unsigned>(rows)};
     const unsigned blocks = std::min<int64_t>((rows + kBlockRows - 1) / kBlockRows, multiprocessors);
     return parafold::launch(kernel, call, blocks, kThreads, sizeof(Storage), inputs, arguments...);
   }

@@ -61,14 +61,14 @@ PARAFOLD_INLINE void pin(uint32_t (&words)[kCount]) {
   for (int i = 0; i < kCount; ++i) asm volatile("" : "+r"(words[i])::"memory");
 }
 
-// sums[16 x 8] = a[16 x 8] b[8 x 8], by one warp and all in registers.
+// sums[16 x 8] = a[16 x 8] b[8 x 8] + c[16 x 8], by one warp and all in registers.
 template <class T>
-PARAFOLD_INLINE void multiply_half_block(float* sums, const uint32_t* a, uint32_t b) {
+PARAFOLD_INLINE void multiply_half_block(float* sums, const uint32_t* a, uint32_t b, const float* c) {
 #define PARAFOLD_MMA(types)                                                 \
   asm volatile("mma.sync.aligned.m16n8k8.row.col.f32." types                \
-               ".f32 {%0, %1, %2, %3}, {%4, %5}, {%6}, {%7, %7, %7, %7};"   \
+               ".f32 {%0, %1, %2, %3}, {%4, %5}, {%6}, {%7, %8, %9, %10};"  \
                : "=f"(sums[0]), "=f"(sums[1]), "=f"(sums[2]), "=f"(sums[3]) \
-               : "r"(a[0]), "r"(a[1]), "r"(b), "f"(0.f))
+               : "r"(a[0]), "r"(a[1]), "r"(b), "f"(c[0]), "f"(c[1]), "f"(c[2]), "f"(c[3]))
   if constexpr (T::kIsHalf) {
     PARAFOLD_MMA("f16.f16");
   } else {
@@ -103,11 +103,10 @@ PARAFOLD_INLINE void wait_for_products() { asm volatile("wgmma.wait_group.sync.a
 #define PARAFOLD_32_OPERANDS                                                                              \
   "{%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15, %16, %17, %18, %19, %20, %21, " \
   "%22, %23, %24, %25, %26, %27, %28, %29, %30, %31}"
-#define PARAFOLD_WGMMA_OF(types, shape, operands, ...)                                         \
-  asm volatile("wgmma.mma_async.sync.aligned." shape ".f32." types " " operands ";"            \
-               : __VA_ARGS__                                                                   \
-               : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(descriptor), "n"(int{kAdds}), \
-                 "n"(int{Layout::kTransposed}))
+#define PARAFOLD_WGMMA_OF(types, shape, operands, ...)                              \
+  asm volatile("wgmma.mma_async.sync.aligned." shape ".f32." types " " operands ";" \
+               : __VA_ARGS__                                                        \
+               : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(descriptor), "n"(int{Layout::kTransposed}))
 #define PARAFOLD_WGMMA_SHAPE(...)                \
   if constexpr (T::kIsHalf) {                    \
     PARAFOLD_WGMMA_OF("f16.f16", __VA_ARGS__);   \
@@ -121,37 +120,37 @@ PARAFOLD_INLINE uint64_t describe(Matrix matrix, int step) {
   return kHigh | (matrix.sixteenths + Layout::offset(2 * step, 0, 0) / 16 + (Layout::kLeadingStride / 16 << 16));
 }
 
-// `step` counts along K in sixteens. Without kAdds, the product replaces the sums.
-template <class T, class Layout, bool kAdds = true, int kCount>
+// `step` counts along K in sixteens.
+template <class T, class Layout, int kCount>
 PARAFOLD_INLINE void multiply(float (&sums)[kCount], const uint32_t* a, Matrix b, int step) {
   const uint64_t descriptor = describe<Layout>(b, step);
   if constexpr (kCount == 8) {
-    PARAFOLD_WGMMA_SHAPE("m64n16k16", "{%0, %1, %2, %3, %4, %5, %6, %7}, {%8, %9, %10, %11}, %12, %13, 1, 1, %14",
+    PARAFOLD_WGMMA_SHAPE("m64n16k16", "{%0, %1, %2, %3, %4, %5, %6, %7}, {%8, %9, %10, %11}, %12, 1, 1, 1, %13",
                          PARAFOLD_SUMS_8(0))
   } else if constexpr (kCount == 12) {
-    PARAFOLD_WGMMA_SHAPE(
-        "m64n24k16", "{%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11}, {%12, %13, %14, %15}, %16, %17, 1, 1, %18",
-        PARAFOLD_SUMS_8(0), PARAFOLD_SUMS_4(8))
+    PARAFOLD_WGMMA_SHAPE("m64n24k16",
+                         "{%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11}, {%12, %13, %14, %15}, %16, 1, 1, 1, %17",
+                         PARAFOLD_SUMS_8(0), PARAFOLD_SUMS_4(8))
   } else if constexpr (kCount == 20) {
     PARAFOLD_WGMMA_SHAPE("m64n40k16",
                          "{%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15, %16, %17, %18, %19}, "
-                         "{%20, %21, %22, %23}, %24, %25, 1, 1, %26",
+                         "{%20, %21, %22, %23}, %24, 1, 1, 1, %25",
                          PARAFOLD_SUMS_16(0), PARAFOLD_SUMS_4(16))
   } else {
     static_assert(kCount == 32);
-    PARAFOLD_WGMMA_SHAPE("m64n64k16", PARAFOLD_32_OPERANDS ", {%32, %33, %34, %35}, %36, %37, 1, 1, %38",
+    PARAFOLD_WGMMA_SHAPE("m64n64k16", PARAFOLD_32_OPERANDS ", {%32, %33, %34, %35}, %36, 1, 1, 1, %37",
                          PARAFOLD_SUMS_16(0), PARAFOLD_SUMS_16(16))
   }
 }
 
 // With the group's `a` in shared memory too, in the same layout as `b`.
-template <class T, class Layout, bool kAdds = true>
+template <class T, class Layout>
 PARAFOLD_INLINE void multiply_shared(float (&sums)[32], Matrix a, Matrix b, int step) {
 #define PARAFOLD_WGMMA_SHARED(types)                                                        \
   asm volatile("wgmma.mma_async.sync.aligned.m64n64k16.f32." types " " PARAFOLD_32_OPERANDS \
-               ", %32, %33, %34, 1, 1, 0, 0;"                                               \
+               ", %32, %33, 1, 1, 1, 0, 0;"                                                 \
                : PARAFOLD_SUMS_16(0), PARAFOLD_SUMS_16(16)                                  \
-               : "l"(describe<Layout>(a, step)), "l"(describe<Layout>(b, step)), "n"(int{kAdds}))
+               : "l"(describe<Layout>(a, step)), "l"(describe<Layout>(b, step)))
   if constexpr (T::kIsHalf) {
     PARAFOLD_WGMMA_SHARED("f16.f16");
   } else {
@@ -170,13 +169,12 @@ PARAFOLD_INLINE void begin_products() {}
 PARAFOLD_INLINE void commit_products() {}
 PARAFOLD_INLINE void wait_for_products() {}
 
-template <class T, class Layout, bool kAdds = true>
+template <class T, class Layout>
 __device__ void multiply_shared(float (&sums)[32], Matrix a, Matrix b, int step);  // only wgmma has it
 
 // sums[16 x 8] += a[16 x 16] b[16 x 8], by one warp and all in registers.
-template <class T, bool kAdds>
+template <class T>
 PARAFOLD_INLINE void multiply_block(float* sums, const uint32_t* a, const uint32_t* b) {
-  if constexpr (!kAdds) sums[0] = sums[1] = sums[2] = sums[3] = 0;
 #define PARAFOLD_MMA(types)                                             \
   asm("mma.sync.aligned.m16n8k16.row.col.f32." types                    \
       ".f32 "                                                           \
@@ -191,19 +189,19 @@ PARAFOLD_INLINE void multiply_block(float* sums, const uint32_t* a, const uint32
 #undef PARAFOLD_MMA
 }
 
-template <class T, class Layout, bool kAdds = true, int kCount>
+template <class T, class Layout, int kCount>
 PARAFOLD_INLINE void multiply(float (&sums)[kCount], const uint32_t* a, Matrix b, int step) {
   constexpr int kBlocks = kCount / 4 - Layout::kEndsInOnes;
   const uint32_t ones[2] = {T::kOnes, T::kOnes};
-  if constexpr (Layout::kEndsInOnes) multiply_block<T, kAdds>(sums + 4 * kBlocks, a, ones);
+  if constexpr (Layout::kEndsInOnes) multiply_block<T>(sums + 4 * kBlocks, a, ones);
 #pragma unroll
   for (int n = 0; n < kBlocks; n += 2) {
     uint32_t words[4];
     const int block = kBlocks > 1 ? n + lane() / 16 : 0;
     load_four_blocks<Layout::kTransposed>(words,
                                           b.address() + Layout::offset(2 * step + lane() / 8 % 2, block, lane() % 8));
-    multiply_block<T, kAdds>(sums + 4 * n, a, words);
-    if constexpr (kBlocks > 1) multiply_block<T, kAdds>(sums + 4 * n + 4, a, words + 2);
+    multiply_block<T>(sums + 4 * n, a, words);
+    if constexpr (kBlocks > 1) multiply_block<T>(sums + 4 * n + 4, a, words + 2);
   }
 }
 

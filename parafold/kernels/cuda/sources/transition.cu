@@ -43,16 +43,17 @@ __global__ void __launch_bounds__(L::kThreads, 1)
 template <int kWidth, int kHidden>
 cudaError_t launch_transition(const Call& call) {
   using L = Layer<kWidth, kHidden>;
-  const Buffer& x = call.inputs[2];
+  const Buffer& x = call.inputs[1];
   return L::launch(transition_kernel<L, kHidden>, call, x.count(1), x.as(), call.outputs[0].as());
 }
 
 }  // namespace
 
-// Inputs: weights, vectors, x. The output may be x itself.
+// Inputs: layer, x. The output may be x itself.
 cudaError_t transition(const Call& call) {
-  const int width = call.inputs[2].dim(-1), hidden = call.inputs[1].count(0) - 3 * width;
-  if (width == 64) return hidden == 128 ? launch_transition<64, 128>(call) : launch_transition<64, 256>(call);
+  const int width = call.inputs[1].dim(-1);
+  if (width == 64)
+    return Layer<64, 128>::matches(call) ? launch_transition<64, 128>(call) : launch_transition<64, 256>(call);
   if (width == 128) return launch_transition<128, 512>(call);
   return width == 256 ? launch_transition<256, 1024>(call) : cudaErrorNotSupported;
 }

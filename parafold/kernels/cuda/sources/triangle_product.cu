@@ -111,32 +111,32 @@ __global__ void __launch_bounds__(L::kThreads, 1)
 template <int kWidth>
 cudaError_t launch_factors(const Call& call) {
   using L = RowLayer<kWidth, 4 * kWidth / kPanel, 6 * kWidth, 4>;
-  const Buffer& x = call.inputs[2];
-  return L::launch(triangle_factors_kernel<L>, call, x.count(1), x.as(), call.inputs[3].as<uint8_t>(),
+  const Buffer& x = call.inputs[1];
+  return L::launch(triangle_factors_kernel<L>, call, x.count(1), x.as(), call.inputs[2].as<uint8_t>(),
                    call.outputs[0].as(), call.outputs[1].as());
 }
 
 template <int kWidth>
 cudaError_t launch_output(const Call& call) {
   using L = RowLayer<kWidth, 2 * kWidth / kPanel, 6 * kWidth, (kWidth == 64 ? 4 : 3)>;
-  const Buffer& x = call.inputs[2];
-  return L::launch(triangle_output_kernel<L>, call, x.count(1), x.as(), call.inputs[3].as(), call.outputs[0].as());
+  const Buffer& x = call.inputs[1];
+  return L::launch(triangle_output_kernel<L>, call, x.count(1), x.as(), call.inputs[2].as(), call.outputs[0].as());
 }
 
 bool is_supported(const Buffer& x) { return (x.dim(-1) == 64 || x.dim(-1) == 128) && x.count(1) % 4 == 0; }
 
 }  // namespace
 
-// Inputs: weights, vectors, x, mask. Outputs: left and right.
+// Inputs: layer, x, mask. Outputs: left and right.
 cudaError_t triangle_factors(const Call& call) {
-  if (!is_supported(call.inputs[2])) return cudaErrorNotSupported;
-  return call.inputs[2].dim(-1) == 64 ? launch_factors<64>(call) : launch_factors<128>(call);
+  if (!is_supported(call.inputs[1])) return cudaErrorNotSupported;
+  return call.inputs[1].dim(-1) == 64 ? launch_factors<64>(call) : launch_factors<128>(call);
 }
 
-// Inputs: weights, vectors, x, product. The output may be x itself.
+// Inputs: layer, x, product. The output may be x itself.
 cudaError_t triangle_output(const Call& call) {
-  if (!is_supported(call.inputs[2])) return cudaErrorNotSupported;
-  return call.inputs[2].dim(-1) == 64 ? launch_output<64>(call) : launch_output<128>(call);
+  if (!is_supported(call.inputs[1])) return cudaErrorNotSupported;
+  return call.inputs[1].dim(-1) == 64 ? launch_output<64>(call) : launch_output<128>(call);
 }
 
 }  // namespace parafold
