@@ -63,12 +63,15 @@ def backbone_rmsd(first, second):
     return np.sqrt(np.mean(np.square(shifts)))
 
 
-@pytest.mark.slow
+@pytest.mark.parametrize(
+    "platform", [pytest.param("CPU", marks=pytest.mark.slow), pytest.param("CUDA", marks=pytest.mark.gpu)]
+)
 @pytest.mark.parametrize("file", ["abeta_dimer_unrelaxed.pdb", "6KWC_unrelaxed.pdb.gz"])
-def test_real_predictions_are_mended_and_barely_moved(shared, tmp_path, file):
+def test_real_predictions_are_mended_and_barely_moved(shared, tmp_path, file, platform):
     original = shared / "users/real/relax" / file
-    assert relax(original, "--output_dir", tmp_path) == 0
+    assert relax(original, "--output_dir", tmp_path, f"--use_gpu_relax={platform == 'CUDA'}") == 0
     [relaxed], [entry] = tmp_path.glob("relaxed_*.pdb"), metrics(tmp_path).values()
+    assert entry["settings"]["platform"] == platform
     (_, clashes_before), (bonds, clashes) = flaws(original), flaws(relaxed)
     assert bonds == entry["remaining_violations_count"] == 0
     assert clashes <= clashes_before
