@@ -27,7 +27,7 @@ def attention(
 ) -> Float[Array, "*batch length heads width"]:
     """Softmax attention with one bias for the whole batch. The query is already scaled.
 
-    A row with no unmasked key gives zeros.
+    A row with no unmasked key gives zeros. Other backends take the query and the bias times `Plan.logit_scale`.
     """
     length, heads, width = query.shape[-3:]
 
